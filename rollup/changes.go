@@ -22,6 +22,8 @@ type Basis struct {
 type ChangeSet struct {
 	File  *schemas.File
 	Cubes []*Changes
+	// Version tells one file and its tables from the next.
+	Version int64
 	// Warnings lists all that a query of a cube might be warned about.
 	Warnings func(*schemas.Cube) []string
 	// Stale is closed when a table or the file is replaced. The Changes must then be closed.

@@ -17,6 +17,8 @@ import (
 type FeedSet struct {
 	File  *schemas.File
 	Cubes []*Feeds
+	// Version tells one file and its tables from the next.
+	Version int64
 	// Stale is closed when a table or the file is replaced. The feeds must then be closed.
 	Stale <-chan struct{}
 }

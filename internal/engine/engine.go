@@ -161,7 +161,7 @@ func (e *Engine) Feeds() rollup.FeedSet {
 	defer e.swapping.RUnlock()
 	g := e.live.Load()
 	feeds := each(g.file.Cubes, func(cube *schemas.Cube) *rollup.Feeds { return g.streams[cube.Stream.Name].table.Feeds(cube) })
-	return rollup.FeedSet{File: g.file, Cubes: feeds, Stale: g.stale}
+	return rollup.FeedSet{File: g.file, Version: g.version, Cubes: feeds, Stale: g.stale}
 }
 
 // Env returns the clock and the current lookups. They suit a FeedSet that is

@@ -14,6 +14,7 @@ import (
 // generation is a cube file and what runs it. It does not change once live.
 type generation struct {
 	file    *schemas.File
+	version int64 // the id of the replay or apply that made it; 0 at first
 	streams map[string]*stream
 	lookups map[string]*lookupTable
 	stale   chan struct{} // closed just before the next generation is live
@@ -21,13 +22,13 @@ type generation struct {
 	zones atomic.Pointer[zoneCheck]
 }
 
-func newGeneration(file *schemas.File) *generation {
-	return &generation{file: file, streams: map[string]*stream{}, lookups: map[string]*lookupTable{}, stale: make(chan struct{})}
+func newGeneration(file *schemas.File, version int64) *generation {
+	return &generation{file: file, version: version, streams: map[string]*stream{}, lookups: map[string]*lookupTable{}, stale: make(chan struct{})}
 }
 
 // openGeneration opens what is stored, and starts nothing.
 func (e *Engine) openGeneration(ctx context.Context, file *schemas.File, spaces map[string]string) (g *generation, err error) {
-	g = newGeneration(file)
+	g = newGeneration(file, e.root.get().Version)
 	for _, def := range file.Lookups {
 		if g.lookups[def.Name], err = e.openLookup(ctx, def, spaces[lookupTitle(def.Name)]); err != nil {
 			return nil, err

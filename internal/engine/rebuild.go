@@ -55,7 +55,7 @@ func (e *Engine) newRebuild() *rebuild {
 
 // startRebuild opens what is new, notes the order durably, and leaves the rest to a goroutine.
 func (e *Engine) startRebuild(ctx context.Context, r *rebuild, file *schemas.File, recipes map[string]recipe, o *order) error {
-	r.engine, r.old, r.next, r.ended = e, e.live.Load(), newGeneration(file), make(chan struct{})
+	r.engine, r.old, r.next, r.ended = e, e.live.Load(), newGeneration(file, r.id), make(chan struct{})
 	err := r.open(ctx, recipes)
 	if err == nil {
 		err = e.root.update(func(stored *root) { stored.Rebuild, stored.Order = new(r.status()), o })
@@ -207,6 +207,9 @@ func (r *rebuild) status() api.Rebuild {
 	}
 	return status
 }
+
+// Version returns the id of the last replay or apply that went live, or 0.
+func (e *Engine) Version() int64 { return e.live.Load().version }
 
 // rebuildStatus returns the rebuild under way, or else the last one, or nil.
 func (e *Engine) rebuildStatus() (status *api.Rebuild, atStart bool) {

@@ -31,6 +31,8 @@ type root struct {
 	Spaces map[string]string `json:"spaces"` // by follower title
 	Epoch  int64             `json:"epoch"`
 
+	Version int64 `json:"version,omitempty"` // the id of the last rebuild that went live
+
 	Rebuild *api.Rebuild `json:"rebuild,omitempty"` // the latest
 	Order   *order       `json:"order,omitempty"`   // what it is to do, until it ends
 }

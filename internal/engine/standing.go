@@ -30,7 +30,7 @@ func (e *Engine) Changes() rollup.ChangeSet {
 	defer e.swapping.RUnlock()
 	g := e.live.Load()
 	return rollup.ChangeSet{
-		File: g.file, Stale: g.stale,
+		File: g.file, Version: g.version, Stale: g.stale,
 		Cubes:    each(g.file.Cubes, func(cube *schemas.Cube) *rollup.Changes { return g.streams[cube.Stream.Name].table.Changes(cube) }),
 		Warnings: func(cube *schemas.Cube) []string { return e.warnings(g, widestPlan(cube)) },
 	}

@@ -119,7 +119,7 @@ func (r *rebuild) swap(ctx context.Context) (err error) {
 	err = e.saver.whenRoom(ctx, func() error {
 		return e.root.update(func(stored *root) {
 			stored.Text, stored.Dir, stored.Spaces = r.next.file.Text, r.next.file.Dir, spaces
-			stored.Rebuild, stored.Order = &outcome, nil
+			stored.Version, stored.Rebuild, stored.Order = r.id, &outcome, nil
 		})
 	})
 	if err != nil {
