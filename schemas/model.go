@@ -74,6 +74,9 @@ type Stream struct {
 	Where         *expr.Expr // may be nil
 	KeepDays      int        // how long rows are stored; 0 is for ever
 	Cubes         []*Cube
+
+	// PartitionedByKey promises that each key keeps to one partition, so that a cluster may divide the stream.
+	PartitionedByKey bool
 }
 
 // Lookup is a dimension table.

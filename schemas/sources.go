@@ -27,7 +27,7 @@ var (
 func (f Format) IsCDC() bool { return f == Debezium || f == Canal || f == Maxwell }
 
 func (r *reader) stream(e entry) *Stream {
-	set := r.settings(e.value, slices.Concat(sourceKeys, []string{"time", "version", "repeats", "where", "keep", "unnest"})...)
+	set := r.settings(e.value, slices.Concat(sourceKeys, []string{"time", "version", "repeats", "partitioned_by_key", "where", "keep", "unnest"})...)
 	r.require(e, "stream", set, "time")
 	s := &Stream{Source: r.source(e, "stream", set), Calendar: r.file.Calendar, KeepDays: r.days(set["keep"])}
 	s.Topic = r.topic(cmp.Or(set["topic"], e.key))
@@ -44,11 +44,12 @@ func (r *reader) stream(e entry) *Stream {
 func (r *reader) keying(e entry, s *Stream, set settings) {
 	s.Version = r.choice(set["version"], "field", namesOf(s.Fields))
 	s.IgnoreRepeats = r.choice(set["repeats"], "value", []string{"replace", "ignore"}) == 1
+	s.PartitionedByKey = r.choice(set["partitioned_by_key"], "value", []string{"false", "true"}) == 1
 	switch {
 	case len(itemsOf(set["key"])) == 0 && s.Format.IsCDC():
 		r.report(e.key.position, "stream %s needs `key`, since its format is %s", s.Name, s.Format)
 	case len(itemsOf(set["key"])) == 0:
-		r.forbid(set, "needs `key`", "version", "repeats")
+		r.forbid(set, "needs `key`", "version", "repeats", "partitioned_by_key")
 	case s.IgnoreRepeats:
 		r.forbid(set, "cannot go with `repeats: ignore`, which keeps the first record", "version")
 	}

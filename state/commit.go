@@ -25,7 +25,7 @@ type Change struct {
 	Writes []pages.Write
 }
 
-// Commit applies all the changes or none, and returns nil once they are on disk.
+// Commit applies all the changes or none, and returns nil once they are on disk, and shipped.
 // An ErrFull that leaves Fault nil is a refusal: nothing changed, and the call may be repeated.
 // After any other error, reopening shows either all of the changes or none.
 func (db *DB) Commit(changes ...Change) error {
@@ -96,6 +96,16 @@ func (db *DB) write(size int, fill func(*pebble.Batch) error) error {
 	db.writing.Lock()
 	defer db.writing.Unlock()
 	defer db.reclaimInLull()
+	if err := db.flush(size, fill); err != nil || db.ship == nil {
+		return err
+	}
+	if err := db.ship(db); err != nil {
+		return db.fail(err)
+	}
+	return nil
+}
+
+func (db *DB) flush(size int, fill func(*pebble.Batch) error) error {
 	return db.use(func() error {
 		if err := db.Fault(); err != nil {
 			return err

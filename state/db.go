@@ -29,6 +29,9 @@ import (
 type Options struct {
 	FS         vfs.FS // default: the operating system's
 	CacheBytes int64  // for small values and indexes; default 32 MiB
+
+	// Ship, if set, ends every commit, and the next waits for it. It may call Backup. Its error becomes the fault.
+	Ship func(*DB) error
 }
 
 // DB is an open directory.
@@ -39,6 +42,7 @@ type DB struct {
 	pebble *pebble.DB
 
 	writing sync.Mutex // one commit at a time
+	ship    func(*DB) error
 	commits uint64
 	dead    map[string]*deadSpan // by space
 	witness *atomicfs.Marker     // see checkCommits
@@ -67,6 +71,7 @@ func Open(dir string, o Options) (*DB, error) {
 		_ = db.Close() // the first error is the cause
 		return nil, err
 	}
+	db.ship = o.Ship // what opening writes, it would write again
 	return db, nil
 }
 
@@ -144,6 +149,9 @@ func (db *DB) pebbleOptions(fs vfs.FS, o Options) *pebble.Options {
 			BackgroundError: db.backgroundError,
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = db.fail(db.damaged(info.Path, info.Details)) },
 		},
+	}
+	if o.Ship != nil {
+		options.MaxManifestFileSize = 16 << 10 // each backup copies it whole; Pebble allows more where the tables are many
 	}
 	options.TargetFileSizes[0] = 8 << 20
 	for i := range options.Levels {

@@ -36,6 +36,7 @@ type Client struct {
 	client  *kgo.Client
 	large   *kgo.Client // writes the messages that need a batch of their own
 	admin   *kadm.Client
+	share   Share // what it reads of a topic
 }
 
 // Connect checks the configuration and reads its files. Brokers are dialled on first use.

@@ -51,10 +51,11 @@ func (s Status) Lag(position api.Position) (lag int64) {
 	return lag
 }
 
-// Consumer reads every partition of one topic. It holds one Fetch ahead for each broker.
+// Consumer reads its client's share of one topic. It holds one Fetch ahead for each broker.
 type Consumer struct {
 	client   *kgo.Client
 	topic    string
+	share    Share
 	interval time.Duration // Config.WatchInterval
 	fetches  chan Fetch
 	stop     context.CancelFunc
@@ -77,7 +78,7 @@ func (c *Client) Consume(topic string, from Cursor) (*Consumer, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	consumer := &Consumer{
-		client: client, topic: topic, interval: cmp.Or(c.config.WatchInterval, time.Second),
+		client: client, topic: topic, share: c.share, interval: cmp.Or(c.config.WatchInterval, time.Second),
 		cursor: from.Clone(), fetches: make(chan Fetch), stop: stop, stopped: make(chan struct{}),
 	}
 	go func() {
@@ -199,6 +200,7 @@ func (c *Consumer) look(ctx context.Context) (*layout, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.only(c.share)
 	ends, err := l.offsets(ctx, latest, readCommitted)
 	if err != nil {
 		return nil, err

@@ -35,6 +35,7 @@ func (c *Client) Bounds(ctx context.Context, topic string) (Bounds, error) {
 	defer cancel()
 	l, err := describe(ctx, c.client, topic)
 	if err == nil {
+		l.only(c.share)
 		err = l.offline()
 	}
 	if err != nil {
@@ -54,6 +55,7 @@ func (c *Client) OffsetsAt(ctx context.Context, topic string, t time.Time) (api.
 	defer cancel()
 	l, err := describe(ctx, c.client, topic)
 	if err == nil {
+		l.only(c.share)
 		err = l.offline()
 	}
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 func (l *layout) verify(ctx context.Context, cursor Cursor, refused api.Position) (Cursor, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	fresh := cursor.TopicID == ""
+	fresh := cursor.TopicID == "" || len(cursor.Next)+len(l.leaders) == 0 // an empty share has nothing to lose
 	recreated := !fresh && cursor.TopicID != l.topicID()
 	if err := l.offline(); err != nil && (fresh || recreated) {
 		return Cursor{}, err // every partition's start is needed

@@ -11,6 +11,7 @@ import (
 	"livecube/ingest/kafka"
 	"livecube/rollup"
 	"livecube/schemas"
+	"livecube/state"
 )
 
 const defaultMemory = 1 << 30
@@ -54,6 +55,11 @@ type Config struct {
 	// BackupAlso adds to a backup's directory, after the checkpoint is copied
 	// there. A built-in broker's log that is copied then cannot be behind it.
 	BackupAlso func(dir string) error
+
+	// These make the engine a part of a cluster.
+	Share  Share
+	Ship   func(*state.DB) error // a slice's: see state.Options
+	Slices Slices                // a front's: where its answers come from
 
 	Tuning Tuning
 }

@@ -45,6 +45,9 @@ func (f *follower) addDeadLetter(reject api.Reject, record format.Record) {
 	if f.engine.config.DeadLetterTopic == "" {
 		return
 	}
+	if _, isLookup := f.sink.(*lookupTable); isLookup && !f.engine.config.Share.Has(reject.Partition) {
+		return // every slice reads it, and another tells
+	}
 	_, offset := splitEra(reject.Offset)
 	f.letters = append(f.letters, deadLetter{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value), Headers: []kafka.Header{
 		header("stream", reject.Stream),

@@ -76,7 +76,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	if e.kafka, err = kafka.Connect(config.Kafka); err != nil {
 		return nil, err
 	}
-	options := state.Options{FS: e.config.Tuning.FS, CacheBytes: min(e.config.Memory/storeCacheShare, maxStoreCache)}
+	options := state.Options{FS: e.config.Tuning.FS, CacheBytes: min(e.config.Memory/storeCacheShare, maxStoreCache), Ship: e.config.Ship}
 	if e.db, err = state.Open(config.Dir, options); err != nil {
 		e.kafka.Close()
 		return nil, err
@@ -94,6 +94,9 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 func (e *Engine) recover(ctx context.Context) (err error) {
 	e.admin.Lock() // nothing expires before a changed file, or an unfinished replay, has its turn
 	defer e.admin.Unlock()
+	if err := e.checkShare(); err != nil {
+		return err
+	}
 	file := e.config.File
 	if e.root, err = openRoot(e.db, file); err != nil {
 		return err

@@ -44,6 +44,8 @@ type follower struct {
 	engine *Engine
 	title  string // such as "stream orders"
 	source *schemas.Source
+	share  Share         // the partitions that it reads
+	kafka  *kafka.Client // which sees only those
 	space  string
 	sink   sink
 
@@ -85,6 +87,10 @@ type pace struct {
 
 func (e *Engine) openFollower(title string, source *schemas.Source, space string, sink sink) (*follower, error) {
 	f := &follower{engine: e, title: title, source: source, space: space, sink: sink, cancel: func() {}}
+	if s, isStream := sink.(*stream); isStream {
+		f.share = e.shareOf(s.def)
+	}
+	f.kafka = e.kafka.Reading(f.share)
 	if _, err := getJSON(f.ledgerSpace(), ledgerKey, &f.ledger); err != nil {
 		return nil, err
 	}
@@ -249,7 +255,7 @@ func (f *follower) report() report {
 // keepsPace must be called after every fold, with mu held.
 func (f *follower) keepsPace(topic kafka.Status) bool {
 	p, position := &f.pace, f.ledger.Cursor.Next
-	if !topic.Missing && (topic.Ends == nil || !f.ledger.started()) {
+	if !topic.Missing && (topic.Ends == nil || len(topic.Ends) > 0 && !f.ledger.started()) {
 		return false
 	}
 	if p.seenAt.IsZero() {

@@ -45,8 +45,8 @@ func splitEra(stored int64) (era int, offset int64) {
 	return int(stored >> eraShift), stored & (1<<eraShift - 1)
 }
 
-// started reports whether the topic has been seen.
-func (l *ledger) started() bool { return len(l.Cursor.Next) > 0 }
+// started reports whether the topic has been seen. A share may have none of its partitions.
+func (l *ledger) started() bool { return len(l.Cursor.Next) > 0 || l.Cursor.TopicID != "" }
 
 // acceptGap moves past the gap. What was counted from a topic that has been
 // recreated stays; the records that truncation took stay if keepTruncated.

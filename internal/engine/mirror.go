@@ -19,7 +19,7 @@ func (e *Engine) mirrorOffsets() {
 	for e.config.Group != "" {
 		saved := e.saver.saved.next()
 		var failure error
-		for topic, position := range e.live.Load().checkpointedByTopic() {
+		for topic, position := range e.offsetsToMirror() {
 			if maps.Equal(position, mirrored[topic]) {
 				continue
 			}
@@ -42,16 +42,19 @@ func (e *Engine) mirrorOffsets() {
 	}
 }
 
-func (g *generation) checkpointedByTopic() map[string]api.Position {
-	positions := map[string]api.Position{}
+func (e *Engine) offsetsToMirror() map[string]api.Position {
+	g, positions := e.live.Load(), map[string]api.Position{}
 	for _, f := range g.followers() {
-		position := clonePosition(f.lastSaved().Cursor.Next)
-		if other, shared := positions[f.source.Topic]; shared {
-			for partition, offset := range position {
-				position[partition] = min(offset, other[partition])
+		topic, saved := f.source.Topic, f.lastSaved().Cursor.Next
+		position := e.dutyFor(g.file, topic).Of(saved)
+		if _, shared := positions[topic]; !shared && f.share != noPartition {
+			positions[topic] = position
+		}
+		for partition, offset := range positions[topic] {
+			if f.share.Has(partition) {
+				positions[topic][partition] = min(offset, saved[partition])
 			}
 		}
-		positions[f.source.Topic] = position
 	}
 	return positions
 }

@@ -42,7 +42,7 @@ func (f *follower) follow(ctx context.Context) error {
 		free <- &slot{decoder: decoder, batch: batch.New(f.source), fold: make(chan foldFunc, 1)}
 	}
 	from := f.report().ledger
-	consumer, err := f.engine.kafka.Consume(f.source.Topic, from.Cursor)
+	consumer, err := f.kafka.Consume(f.source.Topic, from.Cursor)
 	if err != nil {
 		return err
 	}
