@@ -81,10 +81,11 @@ func eventually(t *testing.T, check func() error) {
 
 // shell is a directory and an environment to run commands in.
 type shell struct {
-	t     *testing.T
-	dir   string
-	env   []string
-	stdin string
+	t       *testing.T
+	dir     string
+	env     []string
+	stdin   string
+	program string // what its commands run, if not the built binary
 }
 
 func newShell(t *testing.T) *shell {
@@ -101,7 +102,14 @@ func (sh *shell) setenv(entries ...string) { sh.env = append(sh.env, entries...)
 
 // with returns a copy that has more in its environment.
 func (sh *shell) with(entries ...string) *shell {
-	return &shell{t: sh.t, dir: sh.dir, env: slices.Concat(sh.env, entries)}
+	return &shell{t: sh.t, dir: sh.dir, env: slices.Concat(sh.env, entries), program: sh.program}
+}
+
+// running returns a copy whose commands run another program.
+func (sh *shell) running(program string) *shell {
+	other := sh.with()
+	other.program = program
+	return other
 }
 
 // piping returns a copy whose commands read text from a pipe.
@@ -135,7 +143,7 @@ func (o *output) String() string {
 	return o.buffer.String()
 }
 
-// process is one run of the binary. It is killed when its test ends.
+// process is one run of a program. It is killed when its test ends.
 type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
@@ -145,7 +153,11 @@ type process struct {
 
 func (sh *shell) start(args ...string) *process {
 	sh.t.Helper()
-	p := &process{t: sh.t, cmd: exec.Command(must(build())(sh.t), args...), ended: make(chan struct{})}
+	program := sh.program
+	if program == "" {
+		program = must(build())(sh.t)
+	}
+	p := &process{t: sh.t, cmd: exec.Command(program, args...), ended: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env = sh.dir, sh.env
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(sh.stdin), &p.stdout, &p.stderr
 	if err := p.cmd.Start(); err != nil {
@@ -160,7 +172,7 @@ func (sh *shell) start(args ...string) *process {
 }
 
 func (p *process) String() string {
-	return fmt.Sprintf("livecube %q\nstdout: %.4000s\nstderr: %.8000s", p.cmd.Args[1:], &p.stdout, &p.stderr)
+	return fmt.Sprintf("%s %q\nstdout: %.4000s\nstderr: %.8000s", filepath.Base(p.cmd.Path), p.cmd.Args[1:], &p.stdout, &p.stderr)
 }
 
 func (p *process) kill() {

@@ -33,8 +33,9 @@ func main() { os.Exit(run()) }
 func run() int {
 	parsed := false
 	root := &cobra.Command{
-		Use:   "livecube",
-		Short: "Exact, live OLAP cubes over Kafka",
+		Use:     "livecube",
+		Version: version(),
+		Short:   "Exact, live OLAP cubes over Kafka",
 		Long: "Exact, live OLAP cubes over Kafka. Start with: livecube demo\n\n" +
 			"Every flag can also be set in the environment: --nats-prefix is LIVECUBE_NATS_PREFIX.",
 		SilenceErrors: true,
@@ -44,10 +45,12 @@ func run() int {
 			return readEnvironment(cmd.Flags())
 		},
 	}
+	root.SetVersionTemplate("livecube {{.Version}}\n")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(demoCommand(), serveCommand(), initCommand(), checkCommand(), sendCommand(), queryCommand(), sqlCommand(), watchCommand(),
 		tokenCommand(), statusCommand(),
-		rejectsCommand(), applyCommand(), replayCommand(), resumeCommand(), backupCommand())
+		rejectsCommand(), applyCommand(), replayCommand(), resumeCommand(), backupCommand(), versionCommand())
+	addCompletions(root)
 
 	cmd, err := root.ExecuteC()
 	if err == nil {
