@@ -2,6 +2,8 @@ module livecube
 
 go 1.26.8
 
+ignore node_modules
+
 require (
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/MicahParks/keyfunc/v3 v3.9.2

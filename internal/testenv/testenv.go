@@ -13,10 +13,13 @@ import (
 	"testing"
 )
 
+// Strict reports whether this is a full run, which skips nothing and can wait.
+func Strict() bool { return os.Getenv("LIVECUBE_TEST_STRICT") == "1" }
+
 // Missing ends a test that cannot run here.
 func Missing(t testing.TB, why string) {
 	t.Helper()
-	if os.Getenv("LIVECUBE_TEST_STRICT") == "1" {
+	if Strict() {
 		t.Fatalf("%s (LIVECUBE_TEST_STRICT=1 allows no skipping)", why)
 	}
 	t.Skip(why)
