@@ -16,6 +16,8 @@ type Env struct {
 	// MaxRows and MaxBytes limit an answer and the memory to compute it. Zero is no limit.
 	MaxRows  int
 	MaxBytes int64
+	// InPieces has a query whose cells outgrow MaxBytes go through its groups a part at a time, with a scan for each.
+	InPieces bool
 }
 
 // Answer is the result of a query.

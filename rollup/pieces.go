@@ -17,7 +17,7 @@ const (
 	// A piece is the groups whose keys hash to some of hashBuckets.
 	hashBits    = 12
 	hashBuckets = 1 << hashBits
-	// pieceShare is the part of a query's memory that a piece takes, unless it cannot be split.
+	// pieceShare is the part of a download's memory that a piece takes, unless it cannot be split.
 	pieceShare = 8
 )
 
@@ -34,76 +34,106 @@ func QueryInPieces(ctx context.Context, p *schemas.Plan, views []*View, env Env,
 	if err != nil {
 		return nil, err
 	}
-	x := &piecework{sides: sides, env: env, seed: maphash.MakeSeed(), spill: spill{scratch: scratch, room: env.MaxBytes / pieceShare / 4}}
+	aside := &spill{scratch: scratch, room: env.MaxBytes / pieceShare / 4}
 	for set := range p.Sets {
-		if err := x.addSet(set); err != nil {
+		if err := setAside(sides, set, aside); err != nil {
 			return nil, err
 		}
 	}
 	out := newResult(ctx, p, env)
-	e := &Export{Answer: *describe(sides), All: x.spill.merge(out)}
+	e := &Export{Answer: *describe(sides), All: aside.merge(out)}
 	e.Columns = out.columns
 	return e, nil
 }
 
-type piecework struct {
-	sides []*query
-	env   Env
-	seed  maphash.Seed
-	spill spill
+func setAside(sides []*query, set int, aside *spill) error {
+	first := sides[0]
+	return eachPiece(sides, set, hashBuckets, first.env.MaxBytes/pieceShare, func(piece []*query) (attempt, error) {
+		out := newResult(first.ctx, first.plan, piece[0].env)
+		if err := answerSet(piece, set, out); err != nil {
+			refusal, refused := errors.AsType[*api.Error](err)
+			return attempt{tooLarge: refused && refusal.Fault == api.Unanswerable}, err
+		}
+		slices.SortFunc(out.rows, out.compare)
+		return attempt{rowBytes: out.bytes()}, aside.add(out)
+	})
 }
 
-// addSet goes through the hashes, in steps that shrink when a piece is too large and grow when it is small.
-func (x *piecework) addSet(set int) error {
-	first := x.sides[0]
-	span := first.timeline.span
-	// Where fill has an open end, each group's rows depend on all the others.
-	divisible := len(first.plan.Sets[set].Slots) > 0 && (!first.plan.Fill || span.From != allTime.From && span.To != allTime.To)
-	for from, step := uint64(0), uint64(hashBuckets); from < hashBuckets; {
-		env, mayShrink := x.env, divisible && step > 1
+// withinMemory has add give a result one grouping set: whole if its cells fit
+// in memory, and otherwise, if the Env allows that, a piece at a time.
+func withinMemory(sides []*query, set int, out *result, add func(sides []*query) error) error {
+	try := func(piece []*query) (attempt, error) {
+		before := out.offered
+		err := add(piece)
+		return attempt{tooLarge: NeedsMoreMemory(err) && out.offered == before}, err // rows cannot be taken back
+	}
+	env := &sides[0].env
+	if whole, err := try(sides); !whole.tooLarge || !env.InPieces || !sides[0].isDivisible(set) {
+		return err
+	}
+	// Halves would often fail too, and a piece that fails costs as much as one that is done.
+	return eachPiece(sides, set, hashBuckets/4, env.MaxBytes, try)
+}
+
+// attempt is how a piece went.
+type attempt struct {
+	tooLarge bool // so its error may not befall smaller ones
+	rowBytes int64
+}
+
+// isDivisible is false where fill has an open end, since each group's rows then depend on all the others.
+func (q *query) isDivisible(set int) bool {
+	span := q.timeline.span
+	return len(q.plan.Sets[set].Slots) > 0 && (!q.plan.Fill || span.From != allTime.From && span.To != allTime.To)
+}
+
+// eachPiece goes through the hashes, in steps that shrink when a piece is too
+// large and grow when it is small. A piece that can still be split has pieceBytes.
+func eachPiece(sides []*query, set int, step uint64, pieceBytes int64, try func(piece []*query) (attempt, error)) error {
+	seed, divisible := maphash.MakeSeed(), sides[0].isDivisible(set)
+	for from := uint64(0); from < hashBuckets; {
+		piece, mayShrink := pieceOf(sides, set, seed, from, from+step), divisible && step > 1
 		if mayShrink {
-			env.MaxBytes /= pieceShare
+			for _, q := range piece {
+				q.env.MaxBytes = pieceBytes
+			}
 		}
-		out, err := x.compute(set, from, from+step, env)
-		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Fault == api.Unanswerable && mayShrink {
+		went, err := try(piece)
+		if went.tooLarge && mayShrink {
 			step /= 2
 			continue
-		}
-		if err == nil {
-			err = x.spill.add(out)
 		}
 		if err != nil {
 			return err
 		}
-		if from += step; out.bytes() < x.env.MaxBytes/pieceShare/4 {
+		var cellBytes int64
+		for _, q := range piece {
+			cellBytes += q.cellBytes
+		}
+		if from += step; max(cellBytes, went.rowBytes) < pieceBytes/4 {
 			step *= 2
 		}
 	}
 	return nil
 }
 
-func (x *piecework) compute(set int, from, to uint64, env Env) (*result, error) {
-	first := x.sides[0]
-	oneCube := !slices.ContainsFunc(x.sides, func(q *query) bool { return q.cube != first.cube })
-	sides := make([]*query, len(x.sides))
-	for i, whole := range x.sides {
+// pieceOf narrows copies of the sides to a range of hash buckets.
+func pieceOf(sides []*query, set int, seed maphash.Seed, from, to uint64) []*query {
+	oneCube := !slices.ContainsFunc(sides, func(q *query) bool { return q.cube != sides[0].cube })
+	piece := make([]*query, len(sides))
+	for i, whole := range sides {
 		q := *whole
-		if q.env, sides[i] = env, &q; to-from == hashBuckets {
+		if q.kept, piece[i] = nil, &q; from == 0 && to == hashBuckets {
 			continue
 		}
 		keys := q.keysOf(q.plan.Sets[set])
 		if q.plan.Grain != calendar.NoGrain {
 			keys = keys[1:] // fill, compare and count_new need all of a group's buckets
 		}
-		f := &pieceFilter{keys: keys, from: from, to: to, seed: x.seed, oneCube: oneCube, known: make([][]hashedID, len(keys))}
+		f := &pieceFilter{keys: keys, from: from, to: to, seed: seed, oneCube: oneCube, known: make([][]hashedID, len(keys))}
 		q.filters = append(slices.Clip(q.filters), f)
 	}
-	out := newResult(first.ctx, first.plan, env)
-	if err := answerSet(sides, set, out); err != nil {
-		return nil, err
-	}
-	slices.SortFunc(out.rows, out.compare)
-	return out, nil
+	return piece
 }
 
 // pieceFilter keeps the rows whose keys hash to a range of buckets.

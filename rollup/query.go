@@ -29,6 +29,7 @@ type query struct {
 	alignment
 
 	bytesRead int64
+	cellBytes int64      // of its latest scan
 	keptAs    string     // its signature, if it may be kept
 	borrowed  *keptQuery // may be nil
 	kept      []*cells   // by grouping set, if it has them already
@@ -51,19 +52,29 @@ func Query(ctx context.Context, p *schemas.Plan, views []*View, env Env) (answer
 		}
 	}()
 	for _, q := range sides {
-		if err := q.borrowKept(); err != nil {
+		if err := q.tryKept(); err != nil {
 			return nil, err
 		}
 	}
 	out := newResult(ctx, p, env)
 	for set := range p.Sets {
-		if err := answerSet(sides, set, out); err != nil {
+		if err := withinMemory(sides, set, out, func(sides []*query) error { return answerSet(sides, set, out) }); err != nil {
 			return nil, err
 		}
 	}
 	answer = describe(sides)
 	answer.Columns, answer.Rows = out.columns, out.finish()
 	return answer, nil
+}
+
+// tryKept is borrowKept, except that a query which may go in pieces does without cells that are too large.
+func (q *query) tryKept() error {
+	err := q.borrowKept()
+	if q.env.InPieces && NeedsMoreMemory(err) {
+		q.kept, q.borrowed.tooLarge = nil, true
+		return nil
+	}
+	return err
 }
 
 // answerSet gives the result the rows of one grouping set.
@@ -142,7 +153,7 @@ func (q *query) scan(set int, use aggregate.Use) (*cells, error) {
 	if err == nil && grouped.past != nil && grouped.hasBucket() {
 		grouped.countFreshByBucket(q.timeline)
 	}
-	q.bytesRead += grouped.bytesRead
+	q.bytesRead, q.cellBytes = q.bytesRead+grouped.bytesRead, grouped.bytes()
 	return grouped, err
 }
 

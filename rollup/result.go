@@ -25,6 +25,7 @@ type result struct {
 	row        []value.Value // a result row, as schemas.Plan describes it
 	keySlots   []int         // where it has the keys of the set being added
 	rows       []candidate
+	offered    int   // rows so far, kept or not
 	textBytes  int64 // of the rows
 	arena      []value.Value
 	bar        *candidate // the worst row that a limit may still take
@@ -132,7 +133,7 @@ func (r *result) begin(set schemas.GroupingSet) (rolledUp []bool) {
 
 // offer fills a candidate from the result row, and keeps it if the answer may need it.
 func (r *result) offer(c candidate) error {
-	if r.plan.Having != nil {
+	if r.offered++; r.plan.Having != nil {
 		verdict, err := r.plan.Having.Eval(r.row)
 		if err != nil {
 			return api.Errorf(api.Invalid, "having: %v", err)

@@ -106,8 +106,8 @@ func (q *query) selectFromCuboids(s *schemas.Select, out *result) error {
 		if err != nil {
 			return err
 		}
-		if err = side.borrowKept(); err == nil {
-			err = side.selectSet(s, i, out)
+		if err = side.tryKept(); err == nil {
+			err = withinMemory([]*query{side}, 0, out, func(sides []*query) error { return sides[0].selectSet(s, i, out) })
 		}
 		if side.returnKept(err == nil); err != nil {
 			return err

@@ -33,7 +33,7 @@ func (e *Engine) Export(ctx context.Context, q api.Query, grant api.Grant) (*rol
 		return nil, err
 	}
 	defer r.views.release()
-	x, err := export(ctx, r.plan, r.views, e.queryEnv(r.generation, e.exportBytes()), e.config.Limits)
+	x, err := export(ctx, r.plan, r.views, e.queryEnv(r.generation, e.exportRoom()), e.config.Limits)
 	if err == nil {
 		e.addWarnings(r, &x.Answer)
 	}

@@ -14,13 +14,13 @@ import (
 
 // Query answers a query, confined to a grant.
 func (e *Engine) Query(ctx context.Context, q api.Query, grant api.Grant) (*rollup.Answer, error) {
-	return e.withinBudget(ctx, func(ctx context.Context, maxBytes int64) (*rollup.Answer, error) {
+	return e.withinBudget(ctx, func(ctx context.Context, room allowance) (*rollup.Answer, error) {
 		r, err := e.beginReading(q, grant)
 		if err != nil {
 			return nil, err
 		}
 		defer r.views.release()
-		return e.answer(ctx, r, e.queryEnv(r.generation, maxBytes))
+		return e.answer(ctx, r, e.queryEnv(r.generation, room))
 	})
 }
 
@@ -43,12 +43,13 @@ func (e *Engine) beginReading(q api.Query, grant api.Grant) (reading, error) {
 	return reading{g, plan, viewsOf(plan, func(stream string) *rollup.Table { return g.streams[stream].table })}, nil
 }
 
-func (e *Engine) queryEnv(g *generation, maxBytes int64) rollup.Env {
+func (e *Engine) queryEnv(g *generation, room allowance) rollup.Env {
 	return rollup.Env{
 		Now:      e.config.Now().UnixMicro(),
 		Lookups:  g.lookupSet(),
 		MaxRows:  e.config.Limits.ReplyRows,
-		MaxBytes: maxBytes,
+		MaxBytes: room.bytes,
+		InPieces: room.last,
 	}
 }
 

@@ -18,8 +18,8 @@ type selecting struct {
 
 // Select answers SQL or a request for rows, confined to a grant.
 func (e *Engine) Select(ctx context.Context, statement schemas.Statement, grant api.Grant) (*rollup.Answer, error) {
-	return e.withinBudget(ctx, func(ctx context.Context, maxBytes int64) (*rollup.Answer, error) {
-		s, err := e.beginSelect(statement, grant, maxBytes)
+	return e.withinBudget(ctx, func(ctx context.Context, room allowance) (*rollup.Answer, error) {
+		s, err := e.beginSelect(statement, grant, room)
 		if err != nil {
 			return nil, err
 		}
@@ -31,7 +31,7 @@ func (e *Engine) Select(ctx context.Context, statement schemas.Statement, grant 
 func (e *Engine) ExportSelect(ctx context.Context, statement schemas.Statement, grant api.Grant, write func(*rollup.Export) error) error {
 	ctx, cancel := withExportTime(ctx, e.config.Limits)
 	defer cancel()
-	s, err := e.beginSelect(statement, grant, e.exportBytes())
+	s, err := e.beginSelect(statement, grant, e.exportRoom())
 	if err != nil {
 		return err
 	}
@@ -65,11 +65,11 @@ func (e *Engine) setAside(ctx context.Context, s selecting, scratch *scratchFile
 	return answer.SetAside(scratch, heldBytes)
 }
 
-func (e *Engine) beginSelect(statement schemas.Statement, grant api.Grant, maxBytes int64) (selecting, error) {
+func (e *Engine) beginSelect(statement schemas.Statement, grant api.Grant, room allowance) (selecting, error) {
 	e.swapping.RLock()
 	defer e.swapping.RUnlock()
 	g := e.live.Load()
-	env := e.queryEnv(g, maxBytes)
+	env := e.queryEnv(g, room)
 	s, err := planSelect(g.file, statement, grant, env, e.config.Limits)
 	if err != nil {
 		return selecting{}, err

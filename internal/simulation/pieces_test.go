@@ -34,3 +34,13 @@ func queryInPieces(ctx context.Context, view *rollup.View, plan *schemas.Plan, e
 	}
 	return &export.Answer, nil
 }
+
+// queryTightly answers as the last attempt at a query does, with cells that outgrow its memory.
+func queryTightly(ctx context.Context, view *rollup.View, plan *schemas.Plan, env rollup.Env) (*rollup.Answer, error) {
+	env.InPieces = true
+	for env.MaxBytes = 2 << 10; ; env.MaxBytes *= 2 {
+		if answer, err := view.Query(ctx, plan, env); !rollup.NeedsMoreMemory(err) {
+			return answer, err
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"maps"
 	"math/rand/v2"
 	"strings"
@@ -237,9 +238,11 @@ func (s *tableRun) holdView() {
 		defer view.Release()
 		plan, err := s.rig.File.Plan(q.Query, schemas.DefaultLimits())
 		succeed(s.t, err)
-		got, err := queryInPieces(s.t.Context(), view, plan, env)
-		if !keep.excuses(want, got, err) {
-			succeed(s.t, compareAnswer(q, want, got, err))
+		for _, ask := range []func(context.Context, *rollup.View, *schemas.Plan, rollup.Env) (*rollup.Answer, error){queryInPieces, queryTightly} {
+			got, err := ask(s.t.Context(), view, plan, env)
+			if !keep.excuses(want, got, err) {
+				succeed(s.t, compareAnswer(q, want, got, err))
+			}
 		}
 	}
 }
