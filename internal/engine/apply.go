@@ -19,14 +19,11 @@ func (e *Engine) Apply(ctx context.Context, request api.ApplyRequest) (api.Apply
 	if err := e.mayChange(); err != nil {
 		return api.ApplyPlan{}, err
 	}
-	file, err := schemas.Parse(cmp.Or(request.Name, "the cube file"), []byte(request.File), cmp.Or(request.Dir, e.File().Dir), e.config.Limits)
+	file, err := e.Check(request)
 	if err != nil {
-		return api.ApplyPlan{}, api.Errorf(api.Invalid, "%v", err)
-	}
-	if err := e.checkFile(file); err != nil {
 		return api.ApplyPlan{}, err
 	}
-	p, err := e.planChange(ctx, file)
+	p, err := e.planChange(ctx, file, nil)
 	if err != nil {
 		return api.ApplyPlan{}, err
 	}
@@ -41,10 +38,27 @@ func (e *Engine) Apply(ctx context.Context, request api.ApplyRequest) (api.Apply
 	return p.plan, nil
 }
 
+// Check reads the cube file of a request, and finds what is wrong with it.
+func (e *Engine) Check(request api.ApplyRequest) (*schemas.File, error) {
+	file, err := schemas.Parse(cmp.Or(request.Name, "the cube file"), []byte(request.File), cmp.Or(request.Dir, e.File().Dir), e.config.Limits)
+	if err != nil {
+		return nil, api.Errorf(api.Invalid, "%v", err)
+	}
+	return file, e.checkFile(file)
+}
+
+// CheckLosses refuses a plan that loses history, unless it is forced.
+func CheckLosses(plan api.ApplyPlan, force bool) error {
+	if len(plan.Losses) > 0 && !force {
+		return api.Errorf(api.Conflict, "the changed cube file would lose history, which needs --force: %s", strings.Join(plan.Losses, "; "))
+	}
+	return nil
+}
+
 // applyChangedFile starts to apply the file that the engine was opened with.
 // If that was under way at the last stop, it starts over.
 func (e *Engine) applyChangedFile(ctx context.Context, stored root) (*rebuild, error) {
-	p, err := e.planChange(ctx, e.config.File)
+	p, err := e.planChange(ctx, e.config.File, nil)
 	if err != nil {
 		return nil, fmt.Errorf("the cube file has changed, and applying it needs Kafka: %w", err)
 	}
@@ -65,8 +79,8 @@ func (e *Engine) applyChangedFile(ctx context.Context, stored root) (*rebuild, e
 }
 
 func (e *Engine) startApply(ctx context.Context, r *rebuild, p *planner, force bool) error {
-	if len(p.plan.Losses) > 0 && !force {
-		return api.Errorf(api.Conflict, "the changed cube file would lose history, which needs --force: %s", strings.Join(p.plan.Losses, "; "))
+	if err := CheckLosses(p.plan, force); err != nil {
+		return err
 	}
 	if err := e.createTopics(ctx, p.file); err != nil {
 		return unavailable(err)
@@ -75,6 +89,8 @@ func (e *Engine) startApply(ctx context.Context, r *rebuild, p *planner, force b
 		how.forced = force
 		p.recipes[name] = how
 	}
-	r.kind = "apply"
+	if r.kind = "apply"; r.reloads != "" {
+		r.kind = "replay"
+	}
 	return e.startRebuild(ctx, r, p.file, p.recipes, &order{Text: p.file.Text, Force: force})
 }

@@ -60,6 +60,9 @@ type Config struct {
 	Share  Share
 	Ship   func(*state.DB) error // a slice's: see state.Options
 	Slices Slices                // a front's: where its answers come from
+	Views  ViewStore             // a front's; by default they are kept in Dir
+	// Version is that of File. An engine of a cluster takes both only for a new Dir, and then changes only by CarryOut.
+	Version int64
 
 	Tuning Tuning
 }
@@ -97,6 +100,8 @@ func (c Config) withDefaults() Config {
 	t.UnsavedBytes = cmp.Or(t.UnsavedBytes, min(16<<20, c.Memory/unsavedShare))
 	return c
 }
+
+func (c *Config) inCluster() bool { return c.Share.Count > 0 }
 
 func (c *Config) formatOptions() format.Options {
 	return format.Options{Limits: c.Limits, Registry: c.Registry}

@@ -45,11 +45,11 @@ type Engine struct {
 	rebuilds int64        // the last id given
 	rebuild  atomic.Pointer[rebuild]
 
+	committed atomic.Int64 // the id of the order that may be swapped in
+
 	root    *rootRecord
 	saver   *saver
 	letters *outbox
-
-	savingView sync.Mutex
 
 	progress    signal        // something that await may be waiting for has happened
 	querySlots  chan struct{} // bounds the memory of queries, and leaves cores for ingestion
@@ -81,6 +81,9 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		e.kafka.Close()
 		return nil, err
 	}
+	if e.config.Views == nil {
+		e.config.Views = &storedViews{db: e.db}
+	}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	e.saver = newSaver(e)
 	e.close = sync.OnceValue(e.shutDown)
@@ -98,7 +101,7 @@ func (e *Engine) recover(ctx context.Context) (err error) {
 		return err
 	}
 	file := e.config.File
-	if e.root, err = openRoot(e.db, file); err != nil {
+	if e.root, err = openRoot(e.db, &e.config); err != nil {
 		return err
 	}
 	if e.letters, err = openOutbox(e); err != nil {
@@ -114,7 +117,7 @@ func (e *Engine) recover(ctx context.Context) (err error) {
 		return err
 	}
 	unusable := g.missingLookupFile()
-	if unusable != nil && running == file {
+	if unusable != nil && (running == file || e.config.inCluster()) {
 		return unusable
 	}
 	if err := e.createTopics(ctx, running); err != nil {
@@ -126,6 +129,9 @@ func (e *Engine) recover(ctx context.Context) (err error) {
 	}
 	for _, work := range []func(){e.saver.run, e.watchLookupFiles, e.mirrorOffsets, e.letters.run} {
 		e.workers.Go(work)
+	}
+	if e.config.inCluster() {
+		return nil // the cluster knows what was under way
 	}
 	if running == file {
 		return e.resumeReplay(stored)

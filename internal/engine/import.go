@@ -58,26 +58,35 @@ func (e *Engine) startImport(ctx context.Context, additions string) (before *sch
 		return nil, nil, err
 	}
 	before = e.File()
-	file, err := before.With(additions, e.config.Limits)
-	if err == nil {
-		err = e.checkFile(file)
-	}
+	file, err := e.Extend(ctx, before, additions)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, def := range file.Streams {
-		if _, err := before.Stream(def.Name); err != nil {
-			if err := e.needEmptyTopic(ctx, file, def); err != nil {
-				return nil, nil, err
-			}
-		}
-	}
-	p, err := e.planChange(ctx, file)
+	p, err := e.planChange(ctx, file, nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	r = e.newRebuild()
 	return before, r, e.startApply(ctx, r, p, false)
+}
+
+// Extend returns the cube file that an import leads to, and makes sure that each new stream has an empty topic.
+func (e *Engine) Extend(ctx context.Context, before *schemas.File, additions string) (*schemas.File, error) {
+	file, err := before.With(additions, e.config.Limits)
+	if err == nil {
+		err = e.checkFile(file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, def := range file.Streams {
+		if _, err := before.Stream(def.Name); err != nil {
+			if err := e.needEmptyTopic(ctx, file, def); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return file, nil
 }
 
 // needEmptyTopic keeps a file from being sent into some other application's topic that happens to have its name.

@@ -19,13 +19,15 @@ type planner struct {
 	engine *Engine
 	old    *generation
 	file   *schemas.File
+	parts  []OrderPart // in a cluster, once every slice has planned
 
 	plan    api.ApplyPlan
-	recipes map[string]recipe // for the streams that must be built
+	recipes map[string]recipe       // for the streams that must be built
+	starts  map[string]kafka.Cursor // see OrderPart
 }
 
-func (e *Engine) planChange(ctx context.Context, file *schemas.File) (*planner, error) {
-	p := &planner{engine: e, old: e.live.Load(), file: file, recipes: map[string]recipe{}}
+func (e *Engine) planChange(ctx context.Context, file *schemas.File, parts []OrderPart) (*planner, error) {
+	p := &planner{engine: e, old: e.live.Load(), file: file, parts: parts, recipes: map[string]recipe{}, starts: map[string]kafka.Cursor{}}
 	for _, def := range file.Streams {
 		if err := p.planStream(ctx, def); err != nil {
 			return nil, unavailable(err)
@@ -63,7 +65,10 @@ func (p *planner) planStream(ctx context.Context, def *schemas.Stream) error {
 	if shorter(def.KeepDays, old.def.KeepDays) {
 		p.lose(old, "its rows are kept for less time")
 	}
-	reason := readingChange(old.def, def)
+	reason, moves := readingChange(old.def, def), p.engine.changesSlices(old.def, def)
+	if reason == "" && moves {
+		reason = "its partitioned_by_key changed"
+	}
 	if reason == "" && rollup.Layout(old.def) == rollup.Layout(def) {
 		p.step("stream", def.Name, api.Keep, "")
 		return nil
@@ -74,6 +79,13 @@ func (p *planner) planStream(ctx context.Context, def *schemas.Stream) error {
 	start, lacks, err := p.engine.historyInKafka(ctx, old, def.Topic)
 	if lacks != "" {
 		p.lose(old, "it must be read again, but %s", lacks)
+	}
+	if moves && def.Topic == old.def.Topic {
+		counted := old.report().ledger
+		p.starts[def.Name] = kafka.Cursor{TopicID: counted.Cursor.TopicID, Next: counted.Start}
+		if err == nil {
+			start, err = p.engine.startOfNewShare(ctx, def, p.parts)
+		}
 	}
 	p.build(old, recipe{start: start}, reason)
 	return err
@@ -158,19 +170,16 @@ func (e *Engine) historyInKafka(ctx context.Context, s *stream, topic string) (s
 	if !l.started() {
 		return start, "", nil
 	}
-	bounds, err := e.kafka.Bounds(ctx, topic)
+	bounds, err := s.kafka.Bounds(ctx, topic)
 	if errors.Is(err, kafka.ErrNoTopic) || err == nil && bounds.TopicID != l.Cursor.TopicID {
 		return start, fmt.Sprintf("the topic %s that it has counted was deleted", topic), nil
 	}
 	if err != nil {
 		return start, "", err
 	}
-	start = kafka.Cursor{TopicID: bounds.TopicID, Next: api.Position{}}
 	var missing []string
 	for _, partition := range partitionsOf(bounds.Start) {
-		first, counted := bounds.Start[partition], l.Start[partition]
-		start.Next[partition] = min(max(first, counted), bounds.End[partition])
-		if first > counted {
+		if first, counted := bounds.Start[partition], l.Start[partition]; first > counted {
 			missing = append(missing, fmt.Sprintf("offsets %d-%d of partition %d", counted, first-1, partition))
 		}
 	}
@@ -185,7 +194,16 @@ func (e *Engine) historyInKafka(ctx context.Context, s *stream, topic string) (s
 			lacks = "its topic is compacted, and may have lost records"
 		}
 	}
-	return start, lacks, err
+	return startWithin(bounds, l.Start), lacks, err
+}
+
+// startWithin returns the nearest place to where counting began that a topic still has.
+func startWithin(bounds kafka.Bounds, counted api.Position) kafka.Cursor {
+	start := kafka.Cursor{TopicID: bounds.TopicID, Next: api.Position{}}
+	for partition, first := range bounds.Start {
+		start.Next[partition] = min(max(first, counted[partition]), bounds.End[partition])
+	}
+	return start
 }
 
 func (p *planner) planCubes() {

@@ -16,12 +16,19 @@ import (
 
 var errCancelled = errors.New("cancelled")
 
+// The refusals of a change, and of a cancellation, that comes at the wrong time.
+var (
+	ErrRebuilding = api.Errorf(api.Conflict, "a replay or an apply is under way; wait for it or cancel it")
+	ErrNoRebuild  = api.Errorf(api.Conflict, "no replay or apply is under way")
+)
+
 // rebuild is a replay or an apply: it builds the next generation beside the live one, then swaps.
 type rebuild struct {
 	id      int64
 	kind    string
 	atStart bool   // it applies the file that the engine was opened with
 	reloads string // a lookup to read afresh
+	held    bool   // it is a cluster's order, and swaps only after Commit
 
 	engine    *Engine
 	old, next *generation
@@ -29,7 +36,9 @@ type rebuild struct {
 	opened    []*follower // those of next that have a new space
 
 	cancel  context.CancelCauseFunc
+	built   atomic.Bool
 	ended   chan struct{}
+	failure error // to be read once it has ended
 	outcome atomic.Pointer[api.Rebuild]
 }
 
@@ -70,7 +79,8 @@ func (e *Engine) startRebuild(ctx context.Context, r *rebuild, file *schemas.Fil
 	e.workers.Go(func() {
 		defer close(r.ended)
 		defer r.cancel(nil)
-		r.finish(ctx, r.run(ctx))
+		r.failure = r.run(ctx)
+		r.finish(ctx, r.failure)
 		summary := &rebuild{atStart: r.atStart} // which holds on to no table
 		summary.outcome.Store(new(r.status()))
 		e.rebuild.CompareAndSwap(r, summary)
@@ -133,6 +143,11 @@ func (r *rebuild) run(ctx context.Context) error {
 	}
 	if err := r.engine.await(ctx, r.level); err != nil {
 		return err
+	}
+	if r.held {
+		if err := r.awaitCommit(ctx); err != nil {
+			return err
+		}
 	}
 	return r.swap(ctx)
 }
@@ -229,7 +244,7 @@ func (e *Engine) rebuilding() bool {
 func (e *Engine) CancelRebuild(name string) error {
 	r := e.rebuild.Load()
 	if r == nil || r.outcome.Load() != nil {
-		return api.Errorf(api.Conflict, "no replay or apply is under way")
+		return ErrNoRebuild
 	}
 	if name != "" && r.kind == "replay" && name != r.reloads && !slices.Contains(r.status().Streams, name) {
 		return api.Errorf(api.Conflict, "stream %s is not being replayed", name)

@@ -32,22 +32,9 @@ func (e *Engine) Replay(ctx context.Context, name string, request api.ReplayRequ
 	if err := e.mayChange(); err != nil {
 		return api.Rebuild{}, err
 	}
-	g := e.live.Load()
-	f, err := g.follower(name)
+	o, err := e.planReplay(ctx, e.live.Load(), name, request)
 	if err != nil {
 		return api.Rebuild{}, err
-	}
-	o := &replayOrder{Stream: name}
-	if s := g.streams[name]; s != nil {
-		o, err = e.planReplay(ctx, s, request)
-	} else if request.From != "earliest" {
-		err = api.Errorf(api.Invalid, "%s can be replayed only from earliest", f.title)
-	}
-	if errors.Is(err, kafka.ErrNoTopic) {
-		return api.Rebuild{}, api.Errorf(api.Conflict, "%v", err)
-	}
-	if err != nil {
-		return api.Rebuild{}, unavailable(err)
 	}
 	r := e.newRebuild()
 	if err := e.startReplay(ctx, r, o); err != nil {
@@ -85,13 +72,30 @@ func (e *Engine) startReplay(ctx context.Context, r *rebuild, o *replayOrder) er
 	return e.startRebuild(ctx, r, g.file, recipes, &order{Replay: o})
 }
 
-// planReplay finds the offsets, and refuses a replay that could not be exact.
-func (e *Engine) planReplay(ctx context.Context, s *stream, request api.ReplayRequest) (*replayOrder, error) {
+func (e *Engine) planReplay(ctx context.Context, g *generation, name string, request api.ReplayRequest) (*replayOrder, error) {
+	f, err := g.follower(name)
+	if err != nil {
+		return nil, err
+	}
+	o := &replayOrder{Stream: name}
+	if s := g.streams[name]; s != nil {
+		o, err = e.findOffsets(ctx, s, request)
+	} else if request.From != "earliest" {
+		err = api.Errorf(api.Invalid, "%s can be replayed only from earliest", f.title)
+	}
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return nil, api.Errorf(api.Conflict, "%v", err)
+	}
+	return o, unavailable(err)
+}
+
+// findOffsets refuses a replay that could not be exact. A request speaks of the whole topic, and the order of the stream's share.
+func (e *Engine) findOffsets(ctx context.Context, s *stream, request api.ReplayRequest) (*replayOrder, error) {
 	bounds, err := e.kafka.Bounds(ctx, s.def.Topic)
 	if err != nil {
 		return nil, err
 	}
-	o := &replayOrder{Stream: s.def.Name, Fresh: request.Fresh, TopicID: bounds.TopicID, Earliest: bounds.Start}
+	o := &replayOrder{Stream: s.def.Name, Fresh: request.Fresh, TopicID: bounds.TopicID, Earliest: s.share.Of(bounds.Start)}
 	switch {
 	case request.From == "earliest":
 		o.From = bounds.Start
@@ -100,7 +104,9 @@ func (e *Engine) planReplay(ctx context.Context, s *stream, request api.ReplayRe
 	default:
 		o.From, err = e.offsetsAt(ctx, s, request.From, bounds)
 	}
-	if err != nil || o.Fresh || !s.rowsExpired() {
+	o.From = s.share.Of(o.From)
+	untouched := len(o.From) == 0 && s.report().Gap == nil
+	if err != nil || o.Fresh || untouched || !s.rowsExpired() {
 		return o, err
 	}
 	start, lacks, err := e.historyInKafka(ctx, s, s.def.Topic)
@@ -148,7 +154,7 @@ func (e *Engine) offsetsAt(ctx context.Context, s *stream, text string, bounds k
 	if err != nil {
 		return nil, api.Errorf(api.Invalid, "from must be earliest, a time, or partition=offset pairs: %v", err)
 	}
-	from, err := e.kafka.OffsetsAt(ctx, s.def.Topic, time.UnixMicro(micros))
+	from, err := s.kafka.OffsetsAt(ctx, s.def.Topic, time.UnixMicro(micros))
 	if err != nil {
 		return nil, err
 	}

@@ -29,13 +29,19 @@ func (e *Engine) Resume(ctx context.Context, name string) error {
 	return unavailable(e.saver.checkpoint())
 }
 
+// HasGap reports whether a stream or a lookup is stopped by a gap.
+func (e *Engine) HasGap(name string) bool {
+	f, err := e.live.Load().follower(name)
+	return err == nil && f.report().Gap != nil
+}
+
 // mayChange reports why a replay, an apply or a resume cannot start. The caller holds admin.
 func (e *Engine) mayChange() error {
 	if e.ctx.Err() != nil {
 		return errClosed
 	}
 	if e.rebuilding() {
-		return api.Errorf(api.Conflict, "a replay or an apply is under way; wait for it or cancel it")
+		return ErrRebuilding
 	}
 	return unavailable(e.saver.fault())
 }

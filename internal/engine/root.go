@@ -69,15 +69,16 @@ type rootRecord struct {
 	current root
 }
 
-// openRoot reads the root, or starts one for file, and drops the spaces of unfinished rebuilds.
-func openRoot(db *state.DB, file *schemas.File) (*rootRecord, error) {
+// openRoot reads the root, or starts one for the configured file, and drops the spaces of unfinished rebuilds.
+func openRoot(db *state.DB, config *Config) (*rootRecord, error) {
+	file := config.File
 	record := &rootRecord{db: db}
 	found, err := getJSON(db.Space(rootSpace), rootKey, &record.current)
 	switch {
 	case err != nil:
 	case !found:
 		err = record.update(func(r *root) {
-			r.Text, r.Dir, r.Spaces = file.Text, file.Dir, map[string]string{}
+			r.Text, r.Dir, r.Version, r.Spaces = file.Text, file.Dir, config.Version, map[string]string{}
 			for _, def := range file.Streams {
 				r.Spaces[streamTitle(def.Name)] = spaceName(streamTitle(def.Name), 0)
 			}
@@ -85,7 +86,7 @@ func openRoot(db *state.DB, file *schemas.File) (*rootRecord, error) {
 				r.Spaces[lookupTitle(def.Name)] = spaceName(lookupTitle(def.Name), 0)
 			}
 		})
-	case bytes.Equal(record.current.Text, file.Text) && record.current.Dir != file.Dir:
+	case record.current.Dir != file.Dir && (config.inCluster() || bytes.Equal(record.current.Text, file.Text)):
 		err = record.update(func(r *root) { r.Dir = file.Dir })
 	}
 	if err != nil {

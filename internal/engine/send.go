@@ -46,11 +46,17 @@ func (e *Engine) Send(ctx context.Context, name string, body io.Reader, o api.Se
 	}
 	sent, err := e.checkAndProduce(ctx, g, f, data, o)
 	if err == nil && o.Wait && !o.DryRun {
-		if err = e.awaitTopic(ctx, f.source.Topic, sent.Position); err != nil {
-			err = api.Errorf(api.Conflict, "Kafka has the %d records, but queries do not see them yet: %v", sent.Sent, err)
-		}
+		err = Unseen(sent, e.AwaitTopic(ctx, f.source.Topic, sent.Position))
 	}
 	return sent, err
+}
+
+// Unseen words the failure, if there is one, of a wait for records that were sent.
+func Unseen(sent api.Sent, err error) error {
+	if err == nil {
+		return nil
+	}
+	return api.Errorf(api.Conflict, "Kafka has the %d records, but queries do not see them yet: %v", sent.Sent, err)
 }
 
 func (e *Engine) readBody(body io.Reader) ([]byte, error) {
@@ -192,8 +198,8 @@ func recordKey(b *batch.Batch, line int) []byte {
 	return key
 }
 
-// awaitTopic returns once all that reads a topic shows what it has now, and at least what was written.
-func (e *Engine) awaitTopic(ctx context.Context, topic string, written api.Position) error {
+// AwaitTopic returns once all that reads a topic shows what it has now, and at least what was written.
+func (e *Engine) AwaitTopic(ctx context.Context, topic string, written api.Position) error {
 	bounds, err := e.kafka.Bounds(ctx, topic)
 	if errors.Is(err, kafka.ErrNoTopic) && len(written) == 0 {
 		return nil
@@ -203,14 +209,15 @@ func (e *Engine) awaitTopic(ctx context.Context, topic string, written api.Posit
 	}
 	return e.await(ctx, func() error {
 		for _, f := range e.live.Load().followers() {
-			if f.source.Topic != topic {
+			ends := f.share.Of(bounds.End)
+			if f.source.Topic != topic || len(ends) == 0 {
 				continue
 			}
 			r := f.report()
 			if stopped := cmp.Or(r.stopped, e.saver.fault()); stopped != nil {
 				return fmt.Errorf("%s is stopped: %w", f.title, stopped)
 			}
-			if r.Cursor.TopicID != bounds.TopicID || !covers(r.Cursor.Next, bounds.End) || !covers(r.Cursor.Next, written) {
+			if r.Cursor.TopicID != bounds.TopicID || !covers(r.Cursor.Next, ends) || !covers(r.Cursor.Next, f.share.Of(written)) {
 				return errNotYet
 			}
 		}

@@ -183,7 +183,7 @@ func (b *build) rewind(ctx context.Context, l *ledger) (*splice, error) {
 // survey reads the range to be replayed, to find its holes and count the records that were read before.
 func (b *build) survey(ctx context.Context, s *splice, cursor kafka.Cursor) (again int64, err error) {
 	b.total.Add(distance(s.from, s.until))
-	consumer, err := b.engine.kafka.Consume(b.source.Topic, cursor)
+	consumer, err := b.kafka.Consume(b.source.Topic, cursor)
 	if err != nil {
 		return 0, err
 	}

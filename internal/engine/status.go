@@ -71,8 +71,10 @@ func (e *Engine) Status() api.Status {
 
 // StatusFor tells a limited grant only whether its figures are current. The
 // counts and causes are about every tenant's records.
-func (e *Engine) StatusFor(grant api.Grant) api.Status {
-	all := e.Status()
+func (e *Engine) StatusFor(grant api.Grant) api.Status { return e.LimitStatus(e.Status(), grant) }
+
+// LimitStatus leaves of a status what StatusFor would.
+func (e *Engine) LimitStatus(all api.Status, grant api.Grant) api.Status {
 	if !grant.Limited() {
 		return all
 	}

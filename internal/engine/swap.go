@@ -52,7 +52,7 @@ func (b *build) level() error {
 		return fmt.Errorf("%s: %w", b.title, now.stopped)
 	}
 	level := now.caughtUp
-	if live.started() && live.Gap == nil && live.Cursor.TopicID == now.Cursor.TopicID {
+	if live.started() && live.Gap == nil && live.Cursor.TopicID == now.Cursor.TopicID && b.share == b.replaces.share {
 		level = covers(now.Cursor.Next, live.Cursor.Next)
 	}
 	if !level || b.rereading != nil && !covers(now.Cursor.Next, b.rereading.until) {

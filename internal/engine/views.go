@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"livecube/rollup"
@@ -19,6 +20,41 @@ const (
 	maxViewName     = 100
 	maxAddressBytes = 8 << 10
 )
+
+// ViewStore keeps the saved views of each audience, by name.
+type ViewStore interface {
+	Load(audience []byte) ([]api.View, error)
+	// Change durably replaces an audience's views, with no other change in between. It may call change again.
+	Change(audience []byte, change func([]api.View) ([]api.View, error)) error
+}
+
+// storedViews keeps views beside the checkpoints.
+type storedViews struct {
+	db       *state.DB
+	changing sync.Mutex
+}
+
+func (s *storedViews) Load(audience []byte) (views []api.View, err error) {
+	_, err = getJSON(s.db.Space(viewsSpace), audience, &views)
+	return views, err
+}
+
+func (s *storedViews) Change(audience []byte, change func([]api.View) ([]api.View, error)) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	views, err := s.Load(audience)
+	if err == nil {
+		views, err = change(views)
+	}
+	if err != nil {
+		return err
+	}
+	write := rollup.Write{Key: audience}
+	if len(views) > 0 {
+		write = putJSON(audience, views)
+	}
+	return s.db.Commit(state.Change{Space: s.db.Space(viewsSpace), Writes: []rollup.Write{write}})
+}
 
 // audience is the key of a grant's saved views. A view's name and filters can
 // tell of what its maker sees, so only grants that see the same share them.
@@ -42,9 +78,8 @@ func (e *Engine) Views(grant api.Grant) ([]api.View, error) {
 	if err := grant.Need(api.Reader); err != nil {
 		return nil, err
 	}
-	views := []api.View{}
-	_, err := getJSON(e.db.Space(viewsSpace), audience(grant), &views)
-	return views, err
+	views, err := e.config.Views.Load(audience(grant))
+	return append([]api.View{}, views...), err
 }
 
 // SaveView stores a view durably, in place of any with its name.
@@ -80,19 +115,11 @@ func (e *Engine) DeleteView(name string, grant api.Grant) error {
 
 // changeViews commits a change to a grant's views. change is told where name is, or belongs.
 func (e *Engine) changeViews(name string, grant api.Grant, change func(views []api.View, at int, found bool) ([]api.View, error)) error {
-	e.savingView.Lock()
-	defer e.savingView.Unlock()
-	views, err := e.Views(grant)
-	if err != nil {
+	if err := grant.Need(api.Reader); err != nil {
 		return err
 	}
-	at, found := slices.BinarySearchFunc(views, name, func(v api.View, name string) int { return strings.Compare(v.Name, name) })
-	if views, err = change(views, at, found); err != nil {
-		return err
-	}
-	write := rollup.Write{Key: audience(grant)}
-	if len(views) > 0 {
-		write = putJSON(write.Key, views)
-	}
-	return e.db.Commit(state.Change{Space: e.db.Space(viewsSpace), Writes: []rollup.Write{write}})
+	return e.config.Views.Change(audience(grant), func(views []api.View) ([]api.View, error) {
+		at, found := slices.BinarySearchFunc(views, name, func(v api.View, name string) int { return strings.Compare(v.Name, name) })
+		return change(views, at, found)
+	})
 }
