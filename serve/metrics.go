@@ -1,6 +1,8 @@
 package serve
 
 import (
+	"cmp"
+	"maps"
 	"net/http"
 	"strconv"
 
@@ -45,46 +47,67 @@ type statusCollector struct{ backend Backend }
 func (statusCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c statusCollector) Collect(out chan<- prometheus.Metric) {
-	status := c.backend.Status()
-	server := sampler{out: out}
+	status, server := c.backend.Status(), sampler{out: out}
 	server.flag("ready", "Every stream and lookup is running and has caught up.", status.Ready)
-
-	storage := status.Storage
-	server.flag("storage_error", "Checkpoints cannot be written.", storage.Error != "")
-	server.gauge("storage_disk_bytes", "Size of the stored state.", storage.DiskBytes)
-	server.gauge("storage_cache_bytes", "Stored data that is held in memory.", storage.CacheBytes)
-	server.gauge("storage_unsaved_bytes", "Data that waits for the next checkpoint.", storage.UnsavedBytes)
-	server.counter("checkpoints_total", "Checkpoints written since the start.", storage.Checkpoints)
-
-	if letters := status.DeadLetters; letters != nil {
-		server.flag("dead_letters_error", "Rejected records cannot be written to the dead-letter topic.", letters.Error != "")
-		server.gauge("dead_letters_waiting", "Rejected records that wait for the dead-letter topic.", letters.Waiting)
-	}
-
-	var rebuild api.Rebuild
-	if status.Rebuild != nil {
-		rebuild = *status.Rebuild
-	}
+	rebuild := cmp.Or(status.Rebuild, &api.Rebuild{})
 	server.flag("rebuild_running", "A replay or apply is under way.", rebuild.State == api.Building)
 	server.flag("rebuild_failed", "The last replay or apply failed.", rebuild.State == api.Failed)
-	server.gauge("rebuild_done", "Rows and offsets that the replay or apply has read.", rebuild.Done)
-	server.gauge("rebuild_size", "Rows and offsets that the replay or apply has to read.", rebuild.Total)
 
-	for name, s := range status.Streams {
-		collectStream(out, name, s)
+	node, inCluster := c.backend.(Node)
+	if !inCluster {
+		collectEngine(server, status, true)
+		return
 	}
-	for name, l := range status.Lookups {
-		lookup := sampler{out, prometheus.Labels{"lookup": name}}
-		lookup.flag("lookup_running", "The lookup follows its file or topic.", l.State == api.Running)
-		lookup.flag("lookup_error", "The lookup's rows may be out of date.", l.Error != "")
-		lookup.gauge("lookup_rows", "Rows in the lookup.", int64(l.Rows))
-		lookup.gauge("lookup_lag", "Offsets between the lookup's position and the end of its topic.", l.Lag)
-		lookup.counter("lookup_rejected_total", "Lookup records that were not taken.", l.Rejected)
+	var unanswered int64
+	for _, slice := range status.Cluster.Slices {
+		if slice.State != api.Serving {
+			unanswered++
+		}
+	}
+	own := node.OwnSlices()
+	server.flag("node_ready", "The node can take requests.", node.Serving() == nil)
+	server.gauge("cluster_slices", "Slices that the cluster has.", int64(len(status.Cluster.Slices)))
+	server.gauge("cluster_slices_owned", "Slices that this node runs.", int64(len(own)))
+	server.gauge("cluster_slices_unanswered", "Slices that answer no queries, as this node sees them.", unanswered)
+	for slice, status := range own {
+		collectEngine(server.with("slice", strconv.Itoa(slice)), status, slice == 0)
 	}
 }
 
-func collectStream(out chan<- prometheus.Metric, name string, s api.StreamStatus) {
-	stream := sampler{out, prometheus.Labels{"stream": name}}
+// collectEngine restates the status of a server or a slice. Every slice has the same lookups, so only one counts what is in them.
+func collectEngine(engine sampler, status api.Status, countsLookups bool) {
+	storage := status.Storage
+	engine.flag("storage_error", "Checkpoints cannot be written.", storage.Error != "")
+	engine.gauge("storage_disk_bytes", "Size of the stored state.", storage.DiskBytes)
+	engine.gauge("storage_cache_bytes", "Stored data that is held in memory.", storage.CacheBytes)
+	engine.gauge("storage_unsaved_bytes", "Data that waits for the next checkpoint.", storage.UnsavedBytes)
+	engine.counter("checkpoints_total", "Checkpoints written since the start.", storage.Checkpoints)
+
+	if letters := status.DeadLetters; letters != nil {
+		engine.flag("dead_letters_error", "Rejected records cannot be written to the dead-letter topic.", letters.Error != "")
+		engine.gauge("dead_letters_waiting", "Rejected records that wait for the dead-letter topic.", letters.Waiting)
+	}
+
+	rebuild := cmp.Or(status.Rebuild, &api.Rebuild{})
+	engine.gauge("rebuild_done", "Rows and offsets that the replay or apply has read.", rebuild.Done)
+	engine.gauge("rebuild_size", "Rows and offsets that the replay or apply has to read.", rebuild.Total)
+
+	for name, s := range status.Streams {
+		collectStream(engine.with("stream", name), s)
+	}
+	for name, l := range status.Lookups {
+		lookup := engine.with("lookup", name)
+		lookup.flag("lookup_running", "The lookup follows its file or topic.", l.State == api.Running)
+		lookup.flag("lookup_error", "The lookup's rows may be out of date.", l.Error != "")
+		lookup.gauge("lookup_lag", "Offsets between the lookup's position and the end of its topic.", l.Lag)
+		if countsLookups {
+			lookup.gauge("lookup_rows", "Rows in the lookup.", int64(l.Rows))
+			lookup.counter("lookup_rejected_total", "Lookup records that were not taken.", l.Rejected)
+		}
+	}
+}
+
+func collectStream(stream sampler, s api.StreamStatus) {
 	stream.flag("stream_running", "The stream follows its topic.", s.State == api.Running)
 	stream.flag("stream_error", "The stream is stopped, or waits out a fault.", s.Error != "")
 	stream.flag("stream_gap", "The stream is stopped because Kafka no longer has records that it needs.", s.Gap)
@@ -93,7 +116,7 @@ func collectStream(out chan<- prometheus.Metric, name string, s api.StreamStatus
 	stream.counter("stream_rejected_total", "Records that were not counted.", s.Rejected)
 	stream.counter("stream_rounded_total", "Decimals that had more places than their field.", s.Rounded)
 	for number, offset := range s.Position {
-		partition := sampler{out, prometheus.Labels{"stream": name, "partition": strconv.Itoa(int(number))}}
+		partition := stream.with("partition", strconv.Itoa(int(number)))
 		partition.gauge("stream_position", "The next offset, as queries see it.", offset)
 		partition.gauge("stream_checkpointed", "The offset that a restart would go on from.", s.Checkpointed[number])
 	}
@@ -103,6 +126,12 @@ func collectStream(out chan<- prometheus.Metric, name string, s api.StreamStatus
 type sampler struct {
 	out    chan<- prometheus.Metric
 	labels prometheus.Labels
+}
+
+func (s sampler) with(label, value string) sampler {
+	labels := prometheus.Labels{label: value}
+	maps.Copy(labels, s.labels)
+	return sampler{s.out, labels}
 }
 
 func (s sampler) emit(kind prometheus.ValueType, name, help string, n int64) {

@@ -122,8 +122,20 @@ func (c *call) alive() error {
 	return nil
 }
 
+// Node is a Backend that is one of a cluster's.
+type Node interface {
+	// Serving says why the node should be sent no requests. It is not about the cluster, whose troubles every node shares.
+	Serving() error
+	// OwnSlices returns the status of each slice that the node runs.
+	OwnSlices() map[int]api.Status
+}
+
 func (c *call) ready() error {
-	if status := c.backend.Status(); !status.Ready {
+	if node, inCluster := c.backend.(Node); inCluster {
+		if err := node.Serving(); err != nil {
+			return api.Errorf(api.Unavailable, "not ready: %v", err)
+		}
+	} else if status := c.backend.Status(); !status.Ready {
 		return api.Errorf(api.Unavailable, "not ready: %s", strings.Join(status.NotReady, "; "))
 	}
 	return c.alive()

@@ -64,6 +64,14 @@ func printStatus(status api.Status) error {
 			return err
 		}
 	}
+	if status.Cluster != nil {
+		if err := printSlices(*status.Cluster); err != nil {
+			return err
+		}
+		for _, slice := range status.Cluster.Slices {
+			remark(fmt.Sprint("slice ", slice.Slice), slice.Error)
+		}
+	}
 	readiness := "Ready"
 	if !status.Ready {
 		readiness = "Not ready"
@@ -73,6 +81,19 @@ func printStatus(status api.Status) error {
 		fmt.Println(display.Escape(text))
 	}
 	return nil
+}
+
+func printSlices(cluster api.ClusterStatus) error {
+	var rows [][]string
+	for _, s := range cluster.Slices {
+		row := []string{fmt.Sprint(s.Slice), string(s.State), s.Node, fmt.Sprint(s.Epoch), fmt.Sprint(s.Version), fmt.Sprint(s.Lag)}
+		if s.State == api.Unanswered {
+			clear(row[2:])
+		}
+		rows = append(rows, row)
+	}
+	fmt.Printf("\nCluster %s, as node %s sees it:\n", display.Escape(cluster.Name), display.Escape(cluster.Node))
+	return printTable([]string{"#slice", "state", "node", "#epoch", "#version", "#lag"}, rows)
 }
 
 // positionText writes a position as replay --from takes it.

@@ -9,6 +9,7 @@ type State string
 const (
 	Running State = "running" // following, or waiting out a fault that needs no help
 	Stopped State = "stopped" // not following; Error says why and what to do
+	Partial State = "partial" // in a cluster: a slice is silent, and the counts leave it out
 )
 
 // Status is how far a server has read, and what is wrong with it.
@@ -22,11 +23,40 @@ type Status struct {
 	DeadLetters  *DeadLetterStatus       `json:"dead_letters,omitempty"`
 	MaxBodyBytes int                     `json:"max_body_bytes" doc:"The largest request body that the server takes."`
 	Rebuild      *Rebuild                `json:"rebuild,omitempty" doc:"The replay or apply under way, or else the last one."`
+	Cluster      *ClusterStatus          `json:"cluster,omitempty" doc:"Only in a cluster, where the other members are the slices' put together."`
+}
+
+// ClusterStatus is a cluster as one of its nodes sees it.
+type ClusterStatus struct {
+	Name   string        `json:"name"`
+	Node   string        `json:"node" doc:"The node that was asked."`
+	Slices []SliceStatus `json:"slices" nullable:"false"`
+}
+
+// SliceState says whether a slice answers queries.
+type SliceState string
+
+// The states of a slice.
+const (
+	Serving    SliceState = "serving"
+	Starting   SliceState = "starting"   // its owner is restoring it, or catching up
+	Unanswered SliceState = "unanswered" // it has no owner, or its owner is silent
+)
+
+// SliceStatus is the state of one slice of a cluster.
+type SliceStatus struct {
+	Slice   int        `json:"slice"`
+	Node    string     `json:"node" doc:"Its owner; empty if none answers."`
+	Epoch   int64      `json:"epoch" doc:"Grows with each change of owner."`
+	Version int64      `json:"version" doc:"The id of the last replay or apply that went live in it."`
+	State   SliceState `json:"state" enum:"serving,starting,unanswered"`
+	Lag     int64      `json:"lag" doc:"Of all its streams."`
+	Error   string     `json:"error" doc:"Why it is not ready; empty when all is well."`
 }
 
 // StreamStatus is the state of one stream.
 type StreamStatus struct {
-	State        State    `json:"state" enum:"running,stopped"`
+	State        State    `json:"state" enum:"running,stopped,partial" doc:"partial: a slice of the cluster is silent, and the counts leave it out."`
 	Error        string   `json:"error" doc:"Why the stream is stopped or waiting; empty when all is well."`
 	Topic        string   `json:"topic"`
 	CaughtUp     bool     `json:"caught_up" doc:"Answers are at or near the end of the topic."`

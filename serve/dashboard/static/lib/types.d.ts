@@ -111,7 +111,7 @@ export interface Rebuild {
 }
 
 export interface Follower {
-  state: 'running' | 'stopped';
+  state: 'running' | 'stopped' | 'partial';
   error: string;
   lag: number;
   rejected: number;
@@ -125,6 +125,13 @@ export interface Status {
   storage: { error: string; disk_bytes: number; cache_bytes: number; unsaved_bytes: number; checkpoints: number };
   dead_letters?: { error: string };
   rebuild?: Rebuild;
+  cluster?: Cluster;
+}
+
+export interface Cluster {
+  name: string;
+  node: string;
+  slices: { slice: number; node: string; epoch: number; version: number; state: 'serving' | 'starting' | 'unanswered'; lag: number }[];
 }
 
 export interface Reject {

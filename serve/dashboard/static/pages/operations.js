@@ -1,4 +1,4 @@
-/** @import { Catalogue, Follower, Reject, Status } from '../lib/types.js' */
+/** @import { Catalogue, Cluster, Follower, Reject, Status } from '../lib/types.js' */
 import { useRef } from '../vendor/hooks.js';
 import { get } from '../lib/api.js';
 import { bytes, label, number } from '../lib/format.js';
@@ -18,7 +18,19 @@ const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 /** @param {Follower} follower */
 function stateBadge({ state, error }) {
   if (state === 'stopped') return html`<span class="badge bad">${t('Stopped')}</span>`;
+  if (state === 'partial') return html`<span class="badge bad">${t('Incomplete')}</span>`;
   return error ? html`<span class="badge warn">${t('Waiting')}</span>` : html`<span class="badge good">${t('Running')}</span>`;
+}
+
+/** @param {{cluster: Cluster}} props */
+function Slices({ cluster }) {
+  const badges = { serving: ['good', t('Serving')], starting: ['warn', t('Starting')], unanswered: ['bad', t('No answer')] };
+  const rows = cluster.slices.map(({ slice, state, node, epoch, version, lag }) => [
+    String(slice), html`<span class="badge ${badges[state][0]}">${badges[state][1]}</span>`, node,
+    ...[String(epoch), String(version), number(lag)].map((figure) => (state === 'unanswered' ? '' : figure))]);
+  return html`<section class="card"><header><h2>${t('Slices')}</h2><small>${cluster.name} · ${cluster.node}</small></header>
+    <${Listing} numbersFrom=${3} titles=${[t('Slice'), t('State'), t('Node'), t('Epoch'), t('Version'), t('Lag')]} rows=${rows} />
+  </section>`;
 }
 
 /** The server's status, with each stream's records a second over the last few samples. */
@@ -27,7 +39,8 @@ function useStatus() {
   return useLoad('status', async (signal) => {
     const latest = { status: /** @type {Status} */ (await get('v1/status', signal)), at: performance.now() };
     const [oldest] = samples.current;
-    samples.current = [...samples.current, latest].slice(-rateSamples);
+    const whole = Object.values(latest.status.streams).every(({ state }) => state !== 'partial'); // or a slice's return would look like a burst
+    samples.current = whole ? [...samples.current, latest].slice(-rateSamples) : [];
     const rate = (/** @type {string} */ name) =>
       Math.max(0, latest.status.streams[name].read - oldest?.status.streams[name]?.read) / ((latest.at - oldest?.at) / 1000);
     return { ...latest.status, rate };
@@ -52,6 +65,7 @@ function Health({ status }) {
       <span class="tile-title">${title}</span><strong>${value}</strong><span class="tile-change"><small>${note}</small></span>
     </div>`)}</div>
     ${status.rebuild && html`<section class="card"><header><h2>${t('Rebuild')}</h2></header><${RebuildProgress} rebuild=${status.rebuild} /></section>`}
+    ${status.cluster && html`<${Slices} cluster=${status.cluster} />`}
     <section class="card"><header><h2>${t('Streams')}</h2></header>
       <${Listing} numbersFrom=${3} titles=${[t('Stream'), t('Topic'), t('State'), t('Lag'), t('Records a second'), t('Read'), t('Rejected'), t('Since checkpoint')]}
         rows=${streams.map(([name, stream]) => [name, stream.topic, stateBadge(stream), number(stream.lag), perSecond(status.rate(name)),
