@@ -64,6 +64,8 @@ type Lease struct {
 	from  time.Duration
 	until atomic.Int64
 
+	epoch atomic.Int64 // the latest that is known to be stored
+
 	writing  sync.Mutex
 	record   record // every write carries all of it, so one that failed is made good by the next
 	revision uint64
@@ -99,6 +101,7 @@ func (l *Lease) claim(ctx context.Context, former *stored) error {
 		}
 		if now.Claim == l.record.Claim {
 			l.record, l.revision, l.first = now.record, now.revision, former.revision == 0
+			l.epoch.Store(now.Epoch)
 			if !l.first && !former.Released {
 				// The two stamps may be from two servers, whose clocks are allowed to differ by one renewal.
 				lapsed := max(0, now.written.Sub(former.written)-v.term/renewalsPerTerm)
@@ -147,6 +150,7 @@ func (l *Lease) write(ctx context.Context, change func(*record)) error {
 		revision, err := v.records.Update(ctx, recordKey(l.slice), encode(l.record), l.revision)
 		if err == nil {
 			l.revision = revision
+			l.epoch.Store(l.record.Epoch)
 			l.until.Store(int64(sent + v.term))
 			return nil
 		}
@@ -180,6 +184,9 @@ func (l *Lease) Lost() <-chan struct{} { return l.life.Done() }
 
 // Trouble says why renewing or shipping is held up, or is nil.
 func (l *Lease) Trouble() error { return cmp.Or(l.shipping.trouble(), l.renewing.trouble()) }
+
+// Epoch returns the latest epoch, and waits for nothing.
+func (l *Lease) Epoch() int64 { return l.epoch.Load() }
 
 // NextEpoch returns a number greater than any that an owner of the slice has had. It follows the clock in milliseconds.
 func (l *Lease) NextEpoch() (epoch int64, err error) {
