@@ -3,7 +3,6 @@ package rollup
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
@@ -75,19 +74,40 @@ func (f *Feeds) Columns(cuboid int) (keys, measures []Column) {
 	return keys, measures
 }
 
-// Tenants lists every tenant that the cube has had, and stops early if the store fails.
-func (f *Feeds) Tenants() iter.Seq[value.Value] {
-	return func(yield func(value.Value) bool) {
-		if !f.cube.hasTenant() {
-			return
+// Tenants lists those that the cube has had whose text is at least so long.
+func (f *Feeds) Tenants(ctx context.Context, minBytes int) (found []value.Value, err error) {
+	if !f.cube.hasTenant() {
+		return nil, nil
+	}
+	tenants := f.tenantKey()
+	for id := range tenants.dictionary.Len() {
+		v, err := tenants.value(id)
+		if err != nil {
+			return nil, err
 		}
-		tenants := f.tenantKey()
-		for id := range tenants.dictionary.Len() {
-			if v, err := tenants.value(id); err != nil || !yield(v) {
-				return
+		if len(v.S) >= minBytes {
+			found = append(found, v)
+		}
+	}
+	return found, ctx.Err()
+}
+
+// Announced lists the feeds that an Update has been emitted for.
+func (f *Feeds) Announced() (ids []FeedID, err error) {
+	for _, b := range f.boards {
+		for _, m := range b.members {
+			id := FeedID{Cuboid: b.cuboid, Window: b.window}
+			if b.perTenant {
+				if id.Tenant, err = f.tenantValue(m.tenant); err != nil {
+					return nil, err
+				}
+			}
+			if m.announced {
+				ids = append(ids, id)
 			}
 		}
 	}
+	return ids, nil
 }
 
 func (f *Feeds) tenantKey() *storedKey { return f.table.storedKey(f.cube, firstDimension) }

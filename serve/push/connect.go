@@ -21,9 +21,9 @@ const (
 	logInterval = 30 * time.Second
 )
 
-// withoutSecrets checks a comma-separated list of server URLs and drops their
+// WithoutSecrets checks a comma-separated list of server URLs and drops their
 // user names, passwords and tokens. Its error quotes nothing, as url.Parse's would.
-func withoutSecrets(urls string) (string, error) {
+func WithoutSecrets(urls string) (string, error) {
 	var public []string
 	for text := range strings.SplitSeq(urls, ",") {
 		if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
@@ -39,13 +39,23 @@ func withoutSecrets(urls string) (string, error) {
 	return strings.Join(public, ","), nil
 }
 
-// connect makes a connection that keeps trying for ever, and subscribes to
-// requests on it. A server that is down is no error.
-func (p *Publisher) connect(ctx context.Context) error {
-	o := p.options
+// Dial connects to the outside servers as a Publisher does, for another use.
+func Dial(o Options, extra ...nats.Option) (*nats.Conn, error) {
+	if err := o.settle(); err != nil {
+		return nil, err
+	}
+	shown, err := WithoutSecrets(o.URL)
+	if err != nil {
+		return nil, err
+	}
+	return dial(o, shown, extra)
+}
+
+// dial makes a connection that keeps trying for ever. A server that is down is no error.
+func dial(o Options, shown string, extra []nats.Option) (*nats.Conn, error) {
 	sometimes := rate.Sometimes{Interval: logInterval}
 	warn := func(message string, err error) {
-		sometimes.Do(func() { o.Log.Warn(message, "url", p.url, "error", err) })
+		sometimes.Do(func() { o.Log.Warn(message, "url", shown, "error", err) })
 	}
 	options := []nats.Option{
 		nats.Name("livecube"),
@@ -58,15 +68,9 @@ func (p *Publisher) connect(ctx context.Context) error {
 		nats.FlusherTimeout(stallTime),
 		nats.NoCallbacksAfterClientClose(),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { warn("cannot connect to NATS; will keep trying", err) }),
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { o.Log.Warn("lost NATS; will reconnect", "url", p.url, "error", err) }),
-		nats.ReconnectHandler(func(*nats.Conn) { o.Log.Info("reconnected to NATS", "url", p.url) }),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { o.Log.Warn("lost NATS; will reconnect", "url", shown, "error", err) }),
+		nats.ReconnectHandler(func(*nats.Conn) { o.Log.Info("reconnected to NATS", "url", shown) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { warn("NATS reports an error", err) }),
-	}
-	if p.embedded != nil {
-		options = append(options, nats.InProcessServer(p.embedded))
-	}
-	if p.gate != nil {
-		options = append(options, nats.Token(p.gate.secret))
 	}
 	if o.CredentialsFile != "" {
 		options = append(options, nats.UserCredentials(o.CredentialsFile))
@@ -77,9 +81,26 @@ func (p *Publisher) connect(ctx context.Context) error {
 	if o.CertFile != "" || o.KeyFile != "" {
 		options = append(options, nats.ClientCert(o.CertFile, o.KeyFile))
 	}
-	conn, err := nats.Connect(o.URL, options...)
+	conn, err := nats.Connect(o.URL, append(options, extra...)...)
 	if err != nil {
-		return fmt.Errorf("connect to NATS at %s: %w", p.url, err)
+		return nil, fmt.Errorf("connect to NATS at %s: %w", shown, err)
+	}
+	return conn, nil
+}
+
+// connect makes the Publisher's connection, and subscribes to requests on it.
+func (p *Publisher) connect(ctx context.Context) error {
+	o := p.options
+	var extra []nats.Option
+	if p.embedded != nil {
+		extra = append(extra, nats.InProcessServer(p.embedded))
+	}
+	if p.gate != nil {
+		extra = append(extra, nats.Token(p.gate.secret))
+	}
+	conn, err := dial(o, p.url, extra)
+	if err != nil {
+		return err
 	}
 	_, snapshotErr := conn.Subscribe(o.Prefix+".snapshot.>", func(msg *nats.Msg) { p.admitSnapshot(conn, msg) })
 	_, queryErr := conn.Subscribe(o.Prefix+".query.*", func(msg *nats.Msg) { p.admitQuery(ctx, conn, msg) })
@@ -93,6 +114,9 @@ func (p *Publisher) connect(ctx context.Context) error {
 
 // admitSnapshot passes a request to the loop, or drops it if the backlog is full.
 func (p *Publisher) admitSnapshot(conn *nats.Conn, msg *nats.Msg) {
+	if share := p.options.Share; !share.Entitled() || !share.Publishes(snapshotToken(p.snapshotName(msg))) {
+		return
+	}
 	if _, ok := p.admitRequest(conn, msg); ok {
 		select {
 		case p.snapshots <- msg:

@@ -17,7 +17,7 @@ import (
 // cube holds what has been published of one cube.
 type cube struct {
 	*schemas.Cube
-	feeds   *rollup.Feeds
+	feeds   Feeds
 	series  []series // each pushed cuboid in each window
 	tenants map[value.Value]*tenant
 	shared  tenant // has the feeds of cuboids without the tenant
@@ -56,7 +56,7 @@ type place struct {
 	token string
 }
 
-func newCube(definition *schemas.Cube, feeds *rollup.Feeds) *cube {
+func newCube(definition *schemas.Cube, feeds Feeds) *cube {
 	c := &cube{Cube: definition, feeds: feeds, tenants: map[value.Value]*tenant{}}
 	for i, cuboid := range c.Push.Cuboids {
 		differ := feed.NewDiffer(feeds.Columns(i))

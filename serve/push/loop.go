@@ -30,6 +30,8 @@ const (
 	idleRest     = 20
 	// With no client on the embedded server, rounds only have to keep the feeds ready for one.
 	unheardInterval = time.Second
+	// While a snapshot waits for its feed to be fetched, rounds are fetchInterval apart.
+	fetchInterval = 5 * time.Millisecond
 )
 
 // loopState is what only the loop may touch.
@@ -47,6 +49,7 @@ type loopState struct {
 	stale     <-chan struct{}
 	positions map[string]api.Position // what the last round covered, by stream
 	unhashed  map[string]value.Value  // tenants by hashed token
+	deferred  []deferredSnapshot
 
 	generation uint32 // counts this process's epochs; smaller than an epoch in each feed
 	stamp      []byte // how every message of the epoch begins, up to its seq
@@ -70,7 +73,7 @@ func (p *Publisher) run(ctx context.Context) {
 			return
 		case <-round.C:
 			start := time.Now()
-			if start.Before(idleUntil) && p.canIdle() || start.Before(unheardUntil) && p.isUnheard() {
+			if len(p.deferred) == 0 && (start.Before(idleUntil) && p.canIdle() || start.Before(unheardUntil) && p.isUnheard()) {
 				round.Reset(roundInterval)
 				continue
 			}
@@ -78,15 +81,22 @@ func (p *Publisher) run(ctx context.Context) {
 			took := time.Since(start)
 			idleUntil, unheardUntil = time.Now().Add(max(idleInterval, idleRest*took)), start.Add(unheardInterval)
 			rest := workMicros.ReserveN(time.Now(), int(min(took, workCredit).Microseconds())).Delay()
-			round.Reset(max(roundInterval-took, rest))
+			if p.retrySnapshots(ctx); len(p.deferred) > 0 {
+				round.Reset(max(fetchInterval, rest))
+			} else {
+				round.Reset(max(roundInterval-took, rest))
+			}
 		case <-heartbeat.C:
 			p.publishHeartbeat()
 		case msg := <-p.snapshots:
-			p.answerSnapshot(ctx, msg)
+			waiting := len(p.deferred)
+			if p.answerSnapshot(ctx, msg); waiting == 0 && len(p.deferred) > 0 {
+				round.Reset(0)
+			}
 		case result := <-p.named.results:
 			p.takeResult(ctx, result)
 		case request := <-p.unhashes:
-			request.answer <- p.unhash(request.token)
+			request.answer <- p.unhash(ctx, request.token)
 		}
 	}
 }
@@ -155,8 +165,8 @@ func (p *Publisher) loadCubes(ctx context.Context) {
 		p.readmit()
 	}
 	p.file, p.stale, p.positions, p.unhashed = set.File, set.Stale, nil, map[string]value.Value{}
-	for i, definition := range set.File.Cubes {
-		p.cubes = append(p.cubes, newCube(definition, set.Cubes[i]))
+	for i, feeds := range p.options.Share.Feeds(set) {
+		p.cubes = append(p.cubes, newCube(set.File.Cubes[i], feeds))
 	}
 	p.startNamed(ctx)
 	p.interrupt(errors.New("the cubes have been rebuilt"))
@@ -175,6 +185,9 @@ func (p *Publisher) closeCubes() {
 func (p *Publisher) checkConnection() {
 	if !p.conn.IsConnected() || p.conn.Stats().Reconnects != p.reconnects {
 		p.interrupt(errors.New("the connection to NATS was lost"))
+	}
+	if !p.options.Share.Entitled() {
+		p.interrupt(errors.New("another node may have taken over"))
 	}
 }
 
@@ -196,10 +209,10 @@ func (p *Publisher) beginEpoch(ctx context.Context) {
 		}
 	}
 	p.reconnects = p.conn.Stats().Reconnects
-	if !p.conn.IsConnected() {
+	if !p.conn.IsConnected() || !p.options.Share.Entitled() {
 		return
 	}
-	epoch, err := p.backend.NextEpoch()
+	epoch, err := p.options.Share.NextEpoch()
 	if err != nil {
 		p.complain(ctx, "cannot publish, since a new epoch cannot be stored", err)
 		return
@@ -211,7 +224,7 @@ func (p *Publisher) beginEpoch(ctx context.Context) {
 	p.epochs.Inc()
 	p.publishing.Set(1)
 	p.generation++
-	p.stamp = fmt.Appendf(nil, `{"publisher":"0","epoch":%d,"seq":`, epoch)
+	p.stamp = fmt.Appendf(nil, `{"publisher":%q,"epoch":%d,"seq":`, p.options.Share.Name(), epoch)
 	p.beats, p.interrupted, p.maxPayload = 0, nil, int(p.conn.MaxPayload())
 	p.resendNamed()
 	for _, c := range p.cubes {

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"livecube/schemas/api"
+	"livecube/schemas/value"
 	"livecube/serve/feed"
 	"livecube/serve/standing"
 	"livecube/serve/wire"
@@ -45,8 +46,9 @@ func (p *Publisher) startNamed(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	feeds := &namedFeeds{results: make(chan standing.Result, resultBacklog), stop: stop}
 	p.named = feeds
+	share, zone := p.options.Share, p.file.Calendar.Zone
 	for _, def := range p.file.Feeds {
-		s, err := standing.NewNamed(p.backend, def)
+		s, err := standing.NewNamed(p.backend, def, func(v value.Value) bool { return share.Publishes(tokenOf(v, zone)) })
 		if err != nil {
 			p.complain(ctx, "cannot start feed "+def.Name, err)
 			continue

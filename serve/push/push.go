@@ -45,6 +45,7 @@ type Options struct {
 	CAFile            string // trusted instead of the system's roots
 	CertFile, KeyFile string // the client's certificate
 
+	Share  Share // nil for a lone server
 	Limits schemas.Limits
 	Log    *slog.Logger
 }
@@ -74,10 +75,11 @@ type Publisher struct {
 
 // Start begins to publish. An outside server need not be up yet.
 func Start(backend serve.Backend, o Options) (*Publisher, error) {
-	o.Prefix = cmp.Or(o.Prefix, "livecube")
-	o.Log = cmp.Or(o.Log, slog.Default())
-	if err := checkPrefix(o.Prefix); err != nil {
+	if err := o.settle(); err != nil {
 		return nil, err
+	}
+	if o.Share == nil {
+		o.Share = everything{backend}
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Publisher{
@@ -100,16 +102,22 @@ func Start(backend serve.Backend, o Options) (*Publisher, error) {
 	return p, nil
 }
 
-func (p *Publisher) open(ctx context.Context) (err error) {
-	o := p.options
+// settle fills in the defaults, and checks the rest.
+func (o *Options) settle() error {
+	o.Prefix, o.Log = cmp.Or(o.Prefix, "livecube"), cmp.Or(o.Log, slog.Default())
 	switch {
 	case o.URL != "" && o.WebSocketListen != "":
-		err = errors.New("--nats-websocket-listen is for the embedded server, so it cannot go with --nats")
-	case o.URL != "":
-		p.url, err = withoutSecrets(o.URL)
-	case o.CredentialsFile+o.CAFile+o.CertFile+o.KeyFile != "":
-		err = errors.New("NATS credentials and TLS files are for an outside server: name it with --nats")
-	default:
+		return errors.New("--nats-websocket-listen is for the embedded server, so it cannot go with --nats")
+	case o.URL == "" && o.CredentialsFile+o.CAFile+o.CertFile+o.KeyFile != "":
+		return errors.New("NATS credentials and TLS files are for an outside server: name it with --nats")
+	}
+	return checkPrefix(o.Prefix)
+}
+
+func (p *Publisher) open(ctx context.Context) (err error) {
+	if o := p.options; o.URL != "" {
+		p.url, err = WithoutSecrets(o.URL)
+	} else {
 		if o.Guard.Tokens != nil {
 			p.gate = newGate(o, p.backend.File)
 		}

@@ -22,6 +22,9 @@ import (
 // admitQuery starts on a query once a slot is free. Meanwhile later ones wait
 // in the client's bounded buffer.
 func (p *Publisher) admitQuery(ctx context.Context, conn *nats.Conn, msg *nats.Msg) {
+	if share := p.options.Share; !share.Entitled() || !share.Answers(p.queryToken(msg)) {
+		return
+	}
 	h, ok := p.admitRequest(conn, msg)
 	if !ok {
 		return
@@ -54,6 +57,10 @@ func (p *Publisher) admitQuery(ctx context.Context, conn *nats.Conn, msg *nats.M
 	}()
 }
 
+func (p *Publisher) queryToken(msg *nats.Msg) string {
+	return strings.TrimPrefix(msg.Subject, p.options.Prefix+".query.")
+}
+
 func (p *Publisher) takeSlot(ctx context.Context) bool {
 	select {
 	case <-ctx.Done():
@@ -77,7 +84,7 @@ func (p *Publisher) answerQuery(ctx context.Context, conn *nats.Conn, msg *nats.
 	if err != nil {
 		return err
 	}
-	if token := strings.TrimPrefix(msg.Subject, p.options.Prefix+".query."); token != allToken {
+	if token := p.queryToken(msg); token != allToken {
 		file := p.backend.File()
 		tenant, err := p.readTenant(ctx, file, token)
 		if err != nil {
@@ -120,16 +127,17 @@ func (p *Publisher) readTenant(ctx context.Context, file *schemas.File, token st
 		}
 		return tenant, err
 	}
-	answer := make(chan value.Value, 1)
+	answer := make(chan unhashed, 1)
 	select {
 	case p.unhashes <- unhashRequest{token, answer}:
 	case <-ctx.Done():
 		return tenant, ctx.Err()
 	}
-	if tenant = <-answer; tenant.IsNull() {
-		return tenant, api.Errorf(api.NotFound, "no tenant with events has the hash %s", token)
+	found := <-answer
+	if found.err == nil && found.tenant.IsNull() {
+		found.err = api.Errorf(api.NotFound, "no tenant with events has the hash %s", token)
 	}
-	return tenant, nil
+	return found.tenant, found.err
 }
 
 // partBytes is room for the members that number a part.

@@ -2,8 +2,10 @@ package push
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -20,6 +22,9 @@ const (
 	inboxPrefix = "_INBOX"
 	// maxReplySubject keeps a reply clear of the length at which NATS would drop our connection.
 	maxReplySubject = 1024
+	// A snapshot whose feed is being fetched waits up to maxDeferral, and up to maxDeferred of them do.
+	maxDeferral = 4 * time.Second
+	maxDeferred = 4096
 )
 
 // mayReply reports whether a request names an inbox. Answering on any other
@@ -35,19 +40,48 @@ func (p *Publisher) answerSnapshot(ctx context.Context, msg *nats.Msg) {
 	if p.checkConnection(); p.isStale() || p.interrupted != nil && p.conn.IsConnected() {
 		p.publishRound(ctx)
 	}
-	h, _ := p.holderOf(msg)
-	err := p.sendSnapshot(ctx, msg, h.grant)
+	p.trySnapshot(ctx, deferredSnapshot{msg, time.Now()})
+}
+
+// deferredSnapshot is a request whose feed is being fetched.
+type deferredSnapshot struct {
+	*nats.Msg
+	since time.Time
+}
+
+func (p *Publisher) trySnapshot(ctx context.Context, request deferredSnapshot) {
+	h, _ := p.holderOf(request.Msg)
+	err := p.sendSnapshot(ctx, request.Msg, h.grant)
+	if errors.Is(err, ErrNotYet) {
+		if time.Since(request.since) < maxDeferral && len(p.deferred) < maxDeferred {
+			p.deferred = append(p.deferred, request)
+			return
+		}
+		err = api.Errorf(api.Unavailable, "%v; ask again", err)
+	}
 	p.countRequest("snapshot", err)
 	if err != nil {
-		p.refuse(p.conn, msg, err, h.grant)
+		p.refuse(p.conn, request.Msg, err, h.grant)
 	}
+}
+
+func (p *Publisher) retrySnapshots(ctx context.Context) {
+	waiting := p.deferred
+	p.deferred = nil
+	for _, request := range waiting {
+		p.trySnapshot(ctx, request)
+	}
+}
+
+func (p *Publisher) snapshotName(msg *nats.Msg) string {
+	return strings.TrimPrefix(msg.Subject, p.options.Prefix+".snapshot.")
 }
 
 func (p *Publisher) sendSnapshot(ctx context.Context, msg *nats.Msg, grant api.Grant) error {
 	if p.interrupted != nil {
 		return api.Errorf(api.Unavailable, "feeds are paused: %v", p.interrupted)
 	}
-	name := strings.TrimPrefix(msg.Subject, p.options.Prefix+".snapshot.")
+	name := p.snapshotName(msg)
 	if rest, ok := strings.CutPrefix(name, "feeds."); ok {
 		return p.sendNamedSnapshot(rest, msg.Reply, grant)
 	}
@@ -56,7 +90,11 @@ func (p *Publisher) sendSnapshot(ctx context.Context, msg *nats.Msg, grant api.G
 		return err
 	}
 	if isHashed(token) {
-		if id.Tenant = p.unhash(token); id.Tenant.IsNull() {
+		found := p.unhash(ctx, token)
+		if found.err != nil {
+			return found.err
+		}
+		if id.Tenant = found.tenant; id.Tenant.IsNull() {
 			cal := p.file.Calendar // the tenant's own zone cannot be known
 			window := cal.Range(c.Push.Windows[id.Window], p.backend.Env().Now)
 			p.sendNothing(msg.Reply, c, &rollup.Update{FeedID: id, Zone: cal.Zone, Range: window})
@@ -131,27 +169,32 @@ func indexOf[T any](kind, name string, items []T, nameOf func(T) string) (int, e
 // unhashRequest lets a query's goroutine have the loop call unhash.
 type unhashRequest struct {
 	token  string
-	answer chan<- value.Value
+	answer chan<- unhashed
 }
 
-// unhash finds the tenant that a hashed token stands for, or null if no cube
-// has seen it.
-func (p *Publisher) unhash(token string) value.Value {
+// unhashed is the tenant that a hashed token stands for, or null if no cube has seen it.
+type unhashed struct {
+	tenant value.Value
+	err    error
+}
+
+func (p *Publisher) unhash(ctx context.Context, token string) unhashed {
 	if tenant, ok := p.unhashed[token]; ok {
-		return tenant
+		return unhashed{tenant: tenant}
 	}
 	for _, c := range p.cubes {
-		if c.Tenant == schemas.None {
-			continue
+		// Escaping at most triples the length, so shorter names are never hashed.
+		tenants, err := c.feeds.Tenants(ctx, maxToken/3+1)
+		if err != nil {
+			return unhashed{err: err}
 		}
-		for tenant := range c.feeds.Tenants() {
-			// Escaping at most triples the length, so shorter names are never hashed.
-			if 3*len(tenant.S) > maxToken && tokenOf(tenant, p.file.Calendar.Zone) == token {
+		for _, tenant := range tenants {
+			if tokenOf(tenant, p.file.Calendar.Zone) == token {
 				tenant.S = strings.Clone(tenant.S)
 				p.unhashed[token] = tenant
-				return tenant
+				return unhashed{tenant: tenant}
 			}
 		}
 	}
-	return value.Value{}
+	return unhashed{}
 }

@@ -4,9 +4,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	"livecube/rollup"
 	"livecube/schemas"
 	"livecube/schemas/api"
 	"livecube/schemas/value"
@@ -22,6 +24,14 @@ const (
 
 // maxToken keeps subjects far below the 4 KB at which NATS drops a connection.
 const maxToken = 200
+
+// Token is the one that a feed's subject has.
+func Token(cube *schemas.Cube, id rollup.FeedID) string {
+	if !slices.Contains(cube.Push.Cuboids[id.Cuboid].Dimensions, cube.Tenant) {
+		return allToken
+	}
+	return tokenOf(id.Tenant, cube.Stream.Calendar.Zone)
+}
 
 // tokenOf writes a tenant as one token of a subject.
 func tokenOf(tenant value.Value, zone *time.Location) string {

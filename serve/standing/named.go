@@ -36,6 +36,7 @@ type Named struct {
 	Members           []byte // what each message says about the query
 
 	backend  Backend
+	mine     func(value.Value) bool
 	basis    rollup.Basis
 	grant    api.Grant     // limited, so that warnings say nothing of other tenants' records
 	allowed  []value.Value // the only values that the query lets through, if it is filtered
@@ -71,9 +72,9 @@ type Result struct {
 	Covered map[string]api.Position
 }
 
-// NewNamed readies a feed of the running file.
-func NewNamed(backend Backend, def schemas.NamedFeed) (*Named, error) {
-	n := &Named{NamedFeed: def, backend: backend, requests: make(chan Request, requestBacklog), values: map[value.Value]*standingValue{}}
+// NewNamed readies a feed of the running file, for the values that are its caller's to publish.
+func NewNamed(backend Backend, def schemas.NamedFeed, mine func(value.Value) bool) (*Named, error) {
+	n := &Named{NamedFeed: def, backend: backend, mine: mine, requests: make(chan Request, requestBacklog), values: map[value.Value]*standingValue{}}
 	declared, err := backend.Basis(def.Query, api.Everything())
 	if err != nil {
 		return nil, err
@@ -217,7 +218,9 @@ func (n *Named) findDue(ctx context.Context, t *tracker) error {
 		found := t.touchedOf(ctx, cube, n.Slot(cube))
 		all = all || found.all
 		for v := range found.values {
-			n.valueOf(v).life = calendar.Range{}
+			if n.mine(v) {
+				n.valueOf(v).life = calendar.Range{}
+			}
 		}
 	}
 	if all {
@@ -234,7 +237,9 @@ func (n *Named) findDue(ctx context.Context, t *tracker) error {
 			return err
 		}
 		for v := range values {
-			n.valueOf(v)
+			if n.mine(v) {
+				n.valueOf(v)
+			}
 		}
 	}
 	n.searchLife = calendar.Range{From: t.env.Now, To: t.env.Now + searchLife.Microseconds()}
