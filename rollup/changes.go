@@ -21,13 +21,22 @@ type Basis struct {
 // ChangeSet follows all the cubes of a file, as File.Cubes lists them.
 type ChangeSet struct {
 	File  *schemas.File
-	Cubes []*Changes
+	Cubes []CubeChanges
 	// Version tells one file and its tables from the next.
 	Version int64
 	// Warnings lists all that a query of a cube might be warned about.
 	Warnings func(*schemas.Cube) []string
 	// Stale is closed when a table or the file is replaced. The Changes must then be closed.
 	Stale <-chan struct{}
+}
+
+// CubeChanges is a Changes, or those of several slices together.
+type CubeChanges interface {
+	Advance() api.Position
+	Any() bool
+	Touched(ctx context.Context, dimension int, lookups lookup.Set) (values map[value.Value]bool, known bool)
+	Values(ctx context.Context, dimension int, span calendar.Range, lookups lookup.Set) (map[value.Value]bool, error)
+	Close()
 }
 
 // Changes tells which tenants, or values of any other dimension, a cube's

@@ -52,6 +52,8 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&s.push.CertFile, "nats-cert", "", "a PEM `file` with the client certificate for NATS")
 	flags.StringVar(&s.push.KeyFile, "nats-key", "", "a PEM `file` with that certificate's key")
 
+	s.addClusterFlags(flags)
+
 	cube := addCubeFlags(flags)
 	cube.addQueryLimits(flags)
 	flags.Var(size(&cube.limits.BodyBytes), "max-body", "limit on the size of a request body")
@@ -59,6 +61,9 @@ func serveCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if k := s.engine.Kafka; len(k.Brokers) == 0 && (k.TLS || k.CAFile+k.CertFile+k.KeyFile+k.SASL+k.User+k.PasswordFile != "") {
 			return usagef("the built-in broker has no TLS or SASL; name an outside one with --kafka")
+		}
+		if err := s.checkClusterFlags(flags); err != nil {
+			return err
 		}
 		if s.memory > 0 && s.memory < leastMemory {
 			return usagef("--memory must be at least 64MiB")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"livecube/ingest/broker"
+	"livecube/internal/cluster"
 	"livecube/internal/engine"
 	"livecube/internal/memory"
 	"livecube/schemas"
@@ -33,10 +35,11 @@ type server struct {
 	memory                          int
 	limits                          schemas.Limits
 
-	guard  guardFlags
-	engine engine.Config
-	push   push.Options
-	http   serve.Options
+	guard   guardFlags
+	engine  engine.Config
+	cluster cluster.Config // with no Name for a lone server
+	push    push.Options
+	http    serve.Options
 }
 
 func (s *server) addListenFlags(flags *pflag.FlagSet) {
@@ -51,7 +54,7 @@ func (s *server) addListenFlags(flags *pflag.FlagSet) {
 
 // run serves until ctx ends, and then checkpoints. beside, if not nil, runs
 // while the server does, and its failure stops it.
-func (s *server) run(ctx context.Context, beside func(ctx context.Context, cubes *engine.Engine, url string) error) (err error) {
+func (s *server) run(ctx context.Context, beside func(ctx context.Context, cubes serve.Backend, url string) error) (err error) {
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	slog.SetDefault(log)
 	s.engine.Log, s.push.Log, s.http.Log = log, log, log
@@ -83,24 +86,22 @@ func (s *server) run(ctx context.Context, beside func(ctx context.Context, cubes
 		defer builtIn.Close()
 	}
 
-	cubes, err := engine.Open(ctx, s.engine)
-	if err != nil {
-		return unlessStopped(ctx, err)
-	}
-	defer func() { err = errors.Join(err, cubes.Close()) }()
-
 	if guard.Audit, err = audit.Open(filepath.Join(s.dir, "audit"), int64(s.guard.auditBytes), log); err != nil {
 		return err
 	}
 	defer guard.Audit.Close()
 	s.http.Guard, s.push.Guard = guard, guard
 
-	publisher, err := push.Start(cubes, s.push)
-	if err != nil {
-		return err
+	open := s.openAlone
+	if s.cluster.Name != "" {
+		open = s.joinCluster
 	}
-	defer publisher.Close()
-	s.http.Push = publisher
+	cubes, err := open(ctx, listener.Addr())
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer func() { err = errors.Join(err, cubes.close()) }()
+	s.http.Push = cubes.push
 	if build, ok := debug.ReadBuildInfo(); ok {
 		s.http.Version = build.Main.Version
 	}
@@ -111,16 +112,39 @@ func (s *server) run(ctx context.Context, beside func(ctx context.Context, cubes
 	} else if guard.Tokens != nil && !access.IsLoopback(listener.Addr().String()) {
 		log.Warn("tokens and answers cross the network in the clear; pass --tls-cert and --tls-key, or put a TLS proxy in front")
 	}
-	fmt.Printf("HTTP   %s\nKafka  %s\nNATS   %s\n", url, strings.Join(s.engine.Kafka.Brokers, ","), publisher.URL())
-	if browsers := publisher.WebSocketURL(); browsers != "" {
-		fmt.Printf("WS     %s\n", browsers)
+	fmt.Printf("HTTP   %s\nKafka  %s\nNATS   %s\n", url, strings.Join(s.engine.Kafka.Brokers, ","), cubes.natsURL)
+	if cubes.webSocketURL != "" {
+		fmt.Printf("WS     %s\n", cubes.webSocketURL)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serve.Serve(ctx, listener, cubes, s.http) })
+	group.Go(func() error { return serve.Serve(ctx, listener, cubes.Backend, s.http) })
 	if beside != nil {
-		group.Go(func() error { return unlessStopped(ctx, beside(ctx, cubes, url)) })
+		group.Go(func() error { return unlessStopped(ctx, beside(ctx, cubes.Backend, url)) })
 	}
 	return group.Wait()
+}
+
+// running is what HTTP is served from.
+type running struct {
+	serve.Backend
+	push                  serve.Push
+	natsURL, webSocketURL string
+	close                 func() error
+}
+
+func (s *server) openAlone(ctx context.Context, _ net.Addr) (running, error) {
+	cubes, err := engine.Open(ctx, s.engine)
+	if err != nil {
+		return running{}, err
+	}
+	publisher, err := push.Start(cubes, s.push)
+	if err != nil {
+		return running{}, errors.Join(err, cubes.Close())
+	}
+	return running{cubes, publisher, publisher.URL(), publisher.WebSocketURL(), func() error {
+		publisher.Close()
+		return cubes.Close()
+	}}, nil
 }
 
 // unlessStopped drops the error of work that was cut short by a request to stop.

@@ -31,7 +31,7 @@ func (e *Engine) Changes() rollup.ChangeSet {
 	g := e.live.Load()
 	return rollup.ChangeSet{
 		File: g.file, Version: g.version, Stale: g.stale,
-		Cubes:    each(g.file.Cubes, func(cube *schemas.Cube) *rollup.Changes { return g.streams[cube.Stream.Name].table.Changes(cube) }),
+		Cubes:    each(g.file.Cubes, func(cube *schemas.Cube) rollup.CubeChanges { return g.streams[cube.Stream.Name].table.Changes(cube) }),
 		Warnings: func(cube *schemas.Cube) []string { return e.warnings(g, widestPlan(cube)) },
 	}
 }

@@ -28,7 +28,7 @@ type tracker struct {
 }
 
 type trackedCube struct {
-	*rollup.Changes
+	rollup.CubeChanges
 	warnings []string
 	rewarned bool
 	touched  map[int]touched // by dimension, of those asked about since the last look
@@ -43,7 +43,7 @@ type touched struct {
 func newTracker(backend Backend) *tracker {
 	t := &tracker{backend: backend, set: backend.Changes(), cubes: map[*schemas.Cube]*trackedCube{}, env: backend.Env(), warned: time.Now()}
 	for i, cube := range t.set.File.Cubes {
-		t.cubes[cube] = &trackedCube{Changes: t.set.Cubes[i], warnings: t.set.Warnings(cube), touched: map[int]touched{}}
+		t.cubes[cube] = &trackedCube{CubeChanges: t.set.Cubes[i], warnings: t.set.Warnings(cube), touched: map[int]touched{}}
 	}
 	return t
 }

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-
-	"livecube/schemas/api"
 )
 
 // Handler answers a request. The method is the last token of its subject.
@@ -25,7 +23,7 @@ type Server struct {
 	handle       Handler
 
 	ctx      context.Context
-	stop     context.CancelCauseFunc
+	stop     context.CancelFunc
 	stopping sync.Mutex
 	running  sync.WaitGroup
 }
@@ -33,7 +31,7 @@ type Server struct {
 // Serve answers on a subject. While it is not entitled it is silent, since another may be answering.
 func Serve(conn *nats.Conn, subject string, entitled func() bool, handle Handler) (s *Server, err error) {
 	s = &Server{conn: conn, entitled: entitled, handle: handle}
-	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.ctx, s.stop = context.WithCancel(context.Background())
 	if s.subscription, err = conn.Subscribe(subject, s.admit); err != nil {
 		return nil, fmt.Errorf("subscribing to %s: %w", subject, err)
 	}
@@ -44,7 +42,7 @@ func Serve(conn *nats.Conn, subject string, entitled func() bool, handle Handler
 func (s *Server) Close() {
 	_ = s.subscription.Unsubscribe() // fails only on a closed connection
 	s.stopping.Lock()
-	s.stop(api.Errorf(api.Unavailable, "its node is giving it up"))
+	s.stop()
 	s.stopping.Unlock()
 	s.running.Wait()
 }
@@ -68,9 +66,6 @@ func (s *Server) answer(request *nats.Msg) {
 		cancel()
 	})
 	reply, err := s.guarded(ctx, request)
-	if err != nil && s.ctx.Err() != nil {
-		err = context.Cause(s.ctx)
-	}
 	signs.Stop()
 	cancel()
 

@@ -1,0 +1,136 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"livecube/rollup"
+	"livecube/schemas/api"
+	"livecube/schemas/value"
+)
+
+// An update travels as a kind, its feed, and then its zone, range and rows, or else an error.
+const (
+	someRows = iota
+	allRows
+	noRows // the feed cannot be worked out
+)
+
+func appendFeed(dst []byte, kind int64, id rollup.FeedID) []byte {
+	for _, n := range [...]int64{kind, int64(id.Cuboid), int64(id.Window)} {
+		dst = binary.AppendVarint(dst, n)
+	}
+	return value.AppendBinary(dst, id.Tenant)
+}
+
+func appendUpdate(dst []byte, u *rollup.Update) []byte {
+	kind := int64(someRows)
+	if u.Whole {
+		kind = allRows
+	}
+	dst = value.AppendBinary(appendFeed(dst, kind, u.FeedID), value.OfString(u.Zone.String()))
+	dst = binary.AppendVarint(binary.AppendVarint(dst, u.Range.From), u.Range.To)
+	for _, rows := range [...][][]value.Value{u.Rows, u.Removed} {
+		dst = binary.AppendVarint(dst, int64(len(rows)))
+		for _, row := range rows {
+			for _, v := range row {
+				dst = value.AppendBinary(dst, v)
+			}
+		}
+	}
+	return dst
+}
+
+func appendFailure(dst []byte, id rollup.FeedID, err error) []byte {
+	shown := shownError(err)
+	return value.AppendBinary(binary.AppendVarint(appendFeed(dst, noRows, id), int64(shown.Fault)), value.OfString(shown.Message))
+}
+
+func shownError(err error) *api.Error {
+	if shown, ok := errors.AsType[*api.Error](err); ok {
+		return shown
+	}
+	return &api.Error{Fault: api.Unavailable, Message: err.Error()}
+}
+
+// updateReader reads one cube's updates. Each is valid until the next.
+type updateReader struct {
+	shapes  []shape // by pushed cuboid
+	windows int
+	zones   map[string]*time.Location
+
+	rest    []byte
+	damaged bool
+	update  rollup.Update
+	values  []value.Value
+}
+
+type shape struct{ keys, measures []rollup.Column }
+
+var errDamagedUpdate = errors.New("a slice sent an update that this node cannot read")
+
+// each visits the updates in data. One with a failure has only its FeedID.
+func (r *updateReader) each(data []byte, visit func(u *rollup.Update, failure error)) error {
+	for r.rest, r.damaged = data, false; len(r.rest) > 0; {
+		failure := r.next()
+		if r.damaged {
+			return errDamagedUpdate
+		}
+		visit(&r.update, failure)
+	}
+	return nil
+}
+
+func (r *updateReader) next() (failure error) {
+	u, kind := &r.update, r.below(noRows+1)
+	u.FeedID = rollup.FeedID{Cuboid: r.below(len(r.shapes)), Window: r.below(r.windows), Tenant: r.value()}
+	if kind == noRows {
+		return &api.Error{Fault: api.Fault(r.number()), Message: r.value().S}
+	}
+	u.Whole, u.Zone = kind == allRows, r.zone(r.value().S)
+	u.Range.From, u.Range.To = r.number(), r.number()
+	if r.values = r.values[:0]; !r.damaged {
+		shape := r.shapes[u.Cuboid]
+		u.Rows = r.rows(u.Rows[:0], len(shape.keys)+len(shape.measures))
+		u.Removed = r.rows(u.Removed[:0], len(shape.keys))
+	}
+	return nil
+}
+
+func (r *updateReader) rows(dst [][]value.Value, width int) [][]value.Value {
+	for n := r.below(len(r.rest) + 2); n > 0 && !r.damaged; n-- {
+		for range width {
+			r.values = append(r.values, r.value())
+		}
+		dst = append(dst, r.values[len(r.values)-width:])
+	}
+	return dst
+}
+
+func (r *updateReader) number() int64 {
+	n, size := binary.Varint(r.rest)
+	r.rest, r.damaged = r.rest[max(size, 0):], r.damaged || size <= 0
+	return n
+}
+
+func (r *updateReader) below(limit int) int {
+	n := r.number()
+	r.damaged = r.damaged || n < 0 || n >= int64(limit)
+	return int(n)
+}
+
+func (r *updateReader) value() (v value.Value) {
+	v, rest, ok := value.ReadBinary(r.rest)
+	r.rest, r.damaged = rest, r.damaged || !ok
+	return v
+}
+
+// zone gives one pointer for one name, since feeds tell zones apart by it.
+func (r *updateReader) zone(name string) *time.Location {
+	if r.zones[name] == nil {
+		zone, err := time.LoadLocation(name)
+		r.zones[name], r.damaged = zone, r.damaged || err != nil
+	}
+	return r.zones[name]
+}
