@@ -15,6 +15,7 @@ var mayImport = map[string][]string{
 	"state":            {"schemas", "rollup"},
 	"serve":            {"schemas", "rollup"},
 	"internal/engine":  {"schemas", "rollup", "ingest", "state"},
+	"internal/cluster": {"schemas", "rollup", "ingest/kafka", "state", "serve", "internal/engine"},
 	"internal/client":  {"schemas"},
 	"internal/demo":    {"schemas"},
 	"internal/display": {},

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"livecube/internal/demo"
-	"livecube/internal/engine"
 	"livecube/schemas"
 	"livecube/schemas/api"
+	"livecube/serve"
 )
 
 func demoCommand() *cobra.Command {
@@ -41,7 +41,7 @@ func demoCommand() *cobra.Command {
 			return err
 		}
 		s.engine.File.Path = "" // it is temporary, so an import must not claim to be saved in it
-		return s.run(ctx, func(ctx context.Context, cubes *engine.Engine, url string) error {
+		return s.run(ctx, func(ctx context.Context, cubes serve.Backend, url string) error {
 			return trade(ctx, s.engine.Now, cubes, func() { suggest(url, path) })
 		})
 	}
@@ -49,7 +49,7 @@ func demoCommand() *cobra.Command {
 }
 
 // trade sends the history, calls ready, and then sends live traffic.
-func trade(ctx context.Context, now func() time.Time, cubes *engine.Engine, ready func()) error {
+func trade(ctx context.Context, now func() time.Time, cubes serve.Backend, ready func()) error {
 	send := func(ctx context.Context, stream string, lines io.Reader) error {
 		_, err := cubes.Send(ctx, stream, lines, api.SendOptions{Wait: true})
 		return err

@@ -65,12 +65,16 @@ func newGathered(s *slice, ref cubeRef, cube *schemas.Cube, front *rollup.Feeds)
 		keys, measures := front.Columns(cuboid)
 		g.reader.shapes = append(g.reader.shapes, shape{keys, measures})
 	}
-	g.ctx, g.stop = context.WithCancel(s.ctx)
 	for index := range count {
-		l := &link{gathered: g, index: index, wanted: make(chan struct{}, 1)}
-		if g.links = append(g.links, l); len(g.series) > 0 {
-			g.workers.Go(func() { l.run(g.ctx) })
-		}
+		g.links = append(g.links, &link{gathered: g, index: index, wanted: make(chan struct{}, 1)})
+	}
+	return g
+}
+
+func (g *gathered) start() *gathered {
+	g.ctx, g.stop = context.WithCancel(g.slice.ctx)
+	for _, l := range g.links {
+		g.workers.Go(func() { l.run(g.ctx) })
 	}
 	return g
 }
@@ -97,6 +101,17 @@ func (g *gathered) deliver(do func()) {
 }
 
 func (g *gathered) Advance(_ context.Context, _ rollup.Env, emit func(*rollup.Update)) (api.Position, error) {
+	g.takeInbox(emit)
+	err := g.askSpanning()
+	for index, trouble := range g.trouble {
+		if !g.absent.has(index) { // the others' feeds go on, and its partitions stand still
+			err = cmp.Or(err, trouble)
+		}
+	}
+	return g.coverage.published(), err
+}
+
+func (g *gathered) takeInbox(emit func(*rollup.Update)) {
 	g.mu.Lock()
 	inbox := g.inbox
 	g.inbox = nil
@@ -108,13 +123,6 @@ func (g *gathered) Advance(_ context.Context, _ rollup.Env, emit func(*rollup.Up
 	}
 	g.revisit()
 	g.askSlices()
-	err := g.askSpanning()
-	for index, trouble := range g.trouble {
-		if !g.absent.has(index) { // the others' feeds go on, and its partitions stand still
-			err = cmp.Or(err, trouble)
-		}
-	}
-	return g.coverage.published(), err
 }
 
 // Open emits no rows: the publisher has all that there are.

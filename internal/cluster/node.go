@@ -95,7 +95,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	config.Engine = config.Engine.Shared()
+	config.Engine = config.Engine.WithCache()
 	n := &Node{
 		config: config, log: config.Engine.Log, subjects: config.Push.Prefix + ".cluster." + config.Name + ".",
 		held: make([]atomic.Pointer[slice], config.Slices), heard: make([]atomic.Pointer[time.Time], config.Slices),
@@ -139,7 +139,7 @@ func (n *Node) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if n.vault, err = vault.Open(ctx, js, c.Name, c.Slices, c.Replicas); err != nil {
+	if n.vault, err = vault.Open(ctx, js, c.Name, c.Slices, c.Replicas, n.log); err != nil {
 		return err
 	}
 	if err := n.openFront(ctx); err != nil {

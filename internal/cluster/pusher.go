@@ -65,7 +65,7 @@ func (p *pusher) Answers(token string) bool {
 
 func (p *pusher) Feeds(set rollup.FeedSet) (feeds []push.Feeds) {
 	for i, cube := range set.File.Cubes {
-		feeds = append(feeds, newGathered(p.slice, cubeRef{set.Version, i}, cube, set.Cubes[i]))
+		feeds = append(feeds, newGathered(p.slice, cubeRef{set.Version, i}, cube, set.Cubes[i]).start())
 	}
 	return feeds
 }

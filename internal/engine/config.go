@@ -90,7 +90,7 @@ func (c Config) withDefaults() Config {
 	if t.FS == nil {
 		t.FS = vfs.Default
 	}
-	t.Rollup.Cache = cmp.Or(t.Rollup.Cache, rollup.NewCache(c.Memory/cacheShare))
+	c = c.WithCache()
 	t.Rollup.KeyCacheBytes = cmp.Or(t.Rollup.KeyCacheBytes, min(256<<20, c.Memory/keyCacheShare))
 	t.Rollup.KeptBytes = cmp.Or(t.Rollup.KeptBytes, min(48<<20, c.Memory/keptShare))
 	t.Rollup.HotEntries = cmp.Or(t.Rollup.HotEntries, int(min(6_000_000, c.Memory/hotShare/bytesPerHotEntry)))
@@ -102,6 +102,14 @@ func (c Config) withDefaults() Config {
 }
 
 func (c *Config) inCluster() bool { return c.Share.Count > 0 }
+
+// WithCache makes the cache of pages now, so that all the engines opened with the result share it.
+func (c Config) WithCache() Config {
+	if c.Tuning.Rollup.Cache == nil {
+		c.Tuning.Rollup.Cache = rollup.NewCache(cmp.Or(c.Memory, defaultMemory) / cacheShare)
+	}
+	return c
+}
 
 func (c *Config) formatOptions() format.Options {
 	return format.Options{Limits: c.Limits, Registry: c.Registry}
