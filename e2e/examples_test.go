@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -255,7 +256,7 @@ func TestExamplesFollowANamedFeedWithTokens(t *testing.T) {
 // runNATSServer runs a NATS server on a free port of loopback until the test ends.
 func runNATSServer(t *testing.T, options *natsserver.Options) *natsserver.Server {
 	t.Helper()
-	options.Host, options.Port, options.NoSigs, options.NoLog = "127.0.0.1", natsserver.RANDOM_PORT, true, true
+	options.Host, options.Port, options.NoSigs, options.NoLog = "127.0.0.1", cmp.Or(options.Port, natsserver.RANDOM_PORT), true, true
 	bus := must(natsserver.NewServer(options))(t)
 	bus.Start()
 	t.Cleanup(bus.Shutdown)
