@@ -32,7 +32,7 @@ func playRole(args []string) error {
 			kfake.BrokerConfigs(map[string]string{"log.retention.ms": "-1", "log.segment.bytes": "67108864"}))
 	} else {
 		var server *natsserver.Server
-		if server, err = natsserver.NewServer(&natsserver.Options{Host: "127.0.0.1", Port: int(address.Port()), NoSigs: true}); err == nil {
+		if server, err = natsserver.NewServer(&natsserver.Options{Host: "127.0.0.1", Port: int(address.Port()), NoSigs: true, JetStream: true, StoreDir: args[2]}); err == nil {
 			server.Start()
 		}
 	}

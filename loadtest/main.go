@@ -36,6 +36,8 @@ The first five phases are the default, and share one topic and one server.
   dense     uncached sums and counts on the dense variant, and on ten times its events
   shops     restart 100,000 shops with the clock 31 days on
   chaos     kill livecube, Kafka and NATS under live load, then check answers and feeds
+  cluster   CPU, latency and bytes at one, two and three nodes, on a topic keyed by shop and an unkeyed
+            one, then recovery from a kill, a freeze and a join; a timed part takes a sixth of --duration
   compare   measure beside Flink SQL, ClickHouse and DuckDB on Apache Kafka, and write the
             table of targets; --events scales every variant, and the rates are the targets'
 
@@ -43,7 +45,7 @@ The first five phases are the default, and share one topic and one server.
 
 var (
 	defaultPhases = []string{"floor", "catchup", "queries", "push", "restart"}
-	allPhases     = slices.Concat(defaultPhases, []string{"watches", "dense", "shops", "chaos", "compare"})
+	allPhases     = slices.Concat(defaultPhases, []string{"watches", "dense", "shops", "chaos", "cluster", "compare"})
 )
 
 type options struct {
@@ -53,7 +55,7 @@ type options struct {
 	dir, binary, serveFlags        string
 	apache                         bool
 	events, rate, queryRate, kills int
-	watches                        int
+	watches, slices                int
 	seed                           uint64
 	duration, timeout, peerCap     time.Duration
 }
@@ -69,6 +71,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.DurationVar(&o.duration, "duration", time.Minute, "length of each of the queries, push and watches phases")
 	flags.IntVar(&o.watches, "watches", 2000, "shops that the watches phase watches")
 	flags.IntVar(&o.kills, "kills", 100, "how often chaos kills livecube")
+	flags.IntVar(&o.slices, "slices", partitions, "slices in the cluster phase; at least 4")
 	flags.StringVar(&o.kafka, "kafka", "", "a running broker on loopback, instead of kfake in a child process")
 	flags.BoolVar(&o.apache, "apache", false, "run Apache Kafka with scripts/kafka.sh, instead of kfake")
 	flags.StringVar(&o.dir, "dir", "", "keep topics, data and logs here; a topic is used again if no live load was added to it")
@@ -102,6 +105,8 @@ func parseOptions(args []string) (o options, err error) {
 		return o, fmt.Errorf("no variant %q; there are %s", o.variant, variantNames)
 	case o.events < 0 || o.kills < 0 || o.watches <= 0 || o.rate <= 0 || o.queryRate <= 0 || o.duration <= 0 || o.peerCap <= 0:
 		return o, errors.New("counts can't be negative, and rates and durations must be positive")
+	case o.slices < 4:
+		return o, errors.New("--slices must be at least 4, so that a fourth node gets one")
 	case o.apache && o.kafka != "":
 		return o, errors.New("give --apache or --kafka, not both")
 	}
@@ -164,7 +169,7 @@ func loadtest(ctx context.Context, args []string, out io.Writer) (err error) {
 	for _, part := range []struct {
 		wanted bool
 		run    func(context.Context) error
-	}{{r.wants(defaultPhases...) || r.wants("watches"), r.measure}, {r.wants("dense"), r.dense}, {r.wants("shops"), r.idleShops}, {r.wants("chaos"), r.chaos}, {r.wants("compare"), r.compare}} {
+	}{{r.wants(defaultPhases...) || r.wants("watches"), r.measure}, {r.wants("dense"), r.dense}, {r.wants("shops"), r.idleShops}, {r.wants("chaos"), r.chaos}, {r.wants("cluster"), r.cluster}, {r.wants("compare"), r.compare}} {
 		if part.wanted {
 			if err := part.run(ctx); err != nil {
 				return err

@@ -37,6 +37,9 @@ func fillTopic(ctx context.Context, broker string, g *generator) (*topic, error)
 	for shop := range g.shops + 1 {
 		t.keys = append(t.keys, []byte(shopName(shop)))
 	}
+	if g.unkeyed {
+		clear(t.keys)
+	}
 	if err := t.connect(); err != nil {
 		return nil, err
 	}

@@ -31,6 +31,7 @@ type workload struct {
 	countOrders bool // the cube counts distinct order ids too
 	reusable    bool // so slow to fill that a topic with a little live load is used again
 	wide        bool // sixteen more dimensions
+	unkeyed     bool // records have no Kafka key, so a shop's go to every partition
 	everyShop   bool // the shops take turns, instead of following Zipf's law
 }
 

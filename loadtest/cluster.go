@@ -1,0 +1,257 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// trial is one fleet's turn in the cluster phase.
+type trial struct {
+	nodes           int // 0 for a lone server
+	queries, faults bool
+}
+
+// perEvent is the nodes' CPU for each event, in microseconds.
+type perEvent struct{ catchUp, live float64 }
+
+// cluster measures what dividing the work costs, and how soon answers are exact after a fault.
+func (r *run) cluster(ctx context.Context) error {
+	w := newWorkload(r.variant, cmp.Or(r.events, 3_000_000), r.seed)
+	if w.keyed {
+		return errors.New("cluster takes only append-only variants")
+	}
+	costs, err := r.runTrials(ctx, w, trial{queries: true}, trial{nodes: 1}, trial{nodes: 2}, trial{nodes: 3, queries: true, faults: true})
+	if err != nil {
+		return err
+	}
+	var catchUp, live []float64
+	for _, c := range costs[1:] {
+		catchUp, live = append(catchUp, c.catchUp), append(live, c.live)
+	}
+	spread := func(figures []float64) float64 { return 100 * (slices.Max(figures)/slices.Min(figures) - 1) }
+	r.report("1, 2 and 3 nodes", "%.2f µs an event in catch-up, %.0f%% apart; %.1f µs live, %.0f%% apart; the target is 25%%", catchUp, spread(catchUp), live, spread(live))
+
+	w.name, w.unkeyed = w.name+"-unkeyed", true
+	_, err = r.runTrials(ctx, w, trial{nodes: 3, queries: true})
+	return err
+}
+
+func (r *run) runTrials(ctx context.Context, w workload, trials ...trial) (costs []perEvent, err error) {
+	b, err := r.newBench(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	defer b.close()
+	for _, t := range trials {
+		f, err := r.newFleet(ctx, b, t.nodes > 0)
+		var c perEvent
+		if err == nil {
+			c, err = f.try(ctx, t)
+		}
+		f.close()
+		if err != nil {
+			return nil, err
+		}
+		costs = append(costs, c)
+	}
+	return costs, nil
+}
+
+func (f *fleet) try(ctx context.Context, t trial) (c perEvent, err error) {
+	if t.nodes == 0 {
+		f.report("a lone server", "for comparison")
+	} else {
+		f.report(fmt.Sprintf("a cluster of %d", t.nodes), "%d slices", f.slices)
+	}
+	if c.catchUp, err = f.catchUp(ctx, max(1, t.nodes)); err != nil {
+		return c, err
+	}
+	if c.live, err = f.push(ctx); err != nil {
+		return c, err
+	}
+	if t.queries {
+		if err := f.queries(ctx); err != nil {
+			return c, err
+		}
+	}
+	if err := f.reportSize(ctx); err != nil {
+		return c, err
+	}
+	if t.faults {
+		return c, f.faults(ctx)
+	}
+	_, err = f.verifyAll(ctx, f.bench)
+	return c, err
+}
+
+// span is the length of a timed part.
+func (f *fleet) span() time.Duration { return f.duration / 6 }
+
+func microsecondsEach(cpu time.Duration, count int) float64 {
+	return cpu.Seconds() * 1e6 / float64(count)
+}
+
+func (f *fleet) reportCost(name string, c cost, events int) {
+	f.report(name, "%.2f µs an event in livecube, %.2f µs in NATS; %.1f bytes shipped an event",
+		microsecondsEach(c.nodes, events), microsecondsEach(c.nats, events), float64(c.shipped)/float64(events))
+}
+
+// catchUp starts the nodes together. Their CPU counts from then until all is checkpointed and merged.
+func (f *fleet) catchUp(ctx context.Context, nodes int) (float64, error) {
+	x, err := f.bench.recompute(ctx)
+	if err != nil {
+		return 0, err
+	}
+	debug.FreeOSMemory() // now, and not while the nodes need the cores
+	before, began := f.used(), time.Now()
+	for range nodes {
+		if err := f.join(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if err := f.reach(ctx, visible); err != nil {
+		return 0, err
+	}
+	took := time.Since(began)
+	if err := f.awaitSpread(ctx); err != nil {
+		return 0, err
+	}
+	idle, err := f.settle(ctx)
+	if err != nil {
+		return 0, err
+	}
+	c, events := f.usedSince(before), int(total(x.ends))
+	f.report("  catch-up", "%s events visible %.1f s after the start; then idle at %.2f cores, and NATS at %.2f",
+		humanize.Comma(int64(events)), took.Seconds(), idle.nodes.Seconds(), idle.nats.Seconds())
+	f.reportCost("    CPU", c, events)
+	for _, s := range f.nodes {
+		if err := verify(ctx, s.client, f.bench.workload, x.mix...); err != nil {
+			return 0, err
+		}
+	}
+	return microsecondsEach(c.nodes, events), nil
+}
+
+// push runs the live load with a subscriber of every shop's today. The first half warms the feeds up, and is not counted.
+func (f *fleet) push(ctx context.Context) (float64, error) {
+	b := f.bench
+	a, err := newArrivals(ctx, b)
+	if err != nil {
+		return 0, err
+	}
+	subscription, err := f.connection.Subscribe(feedSubject("*", "today"), a.receive)
+	if err = errors.Join(err, f.connection.Flush()); err != nil {
+		return 0, err
+	}
+	defer subscription.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
+	var c cost
+	var events int
+	for _, length := range []time.Duration{f.span() / 2, f.span()} {
+		a.mu.Lock()
+		a.sent, a.took = 0, nil
+		a.mu.Unlock()
+		before, first := f.used(), b.next
+		if err := b.underLoad(ctx, load{rate: f.rate, admit: a.admit}, func(ctx context.Context) error { return pause(ctx, length) }); err != nil {
+			return 0, err
+		}
+		if err := await(ctx, 2*time.Minute, a.complete); err != nil {
+			return 0, err
+		}
+		c, events = f.usedSince(before), b.next-first
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	f.report("  produce to subscriber", "%s at %s events/s", a.took, humanize.Comma(int64(f.rate)))
+	f.reportCost("    CPU", c, events)
+	return microsecondsEach(c.nodes, events), nil
+}
+
+func (a *arrivals) complete() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.took) < a.sent {
+		return fmt.Errorf("%d of %d events never reached the subscriber", a.sent-len(a.took), a.sent)
+	}
+	return nil
+}
+
+// allBuyers is the dearest kind of query in a cluster: each slice sends every value that it has.
+var allBuyers = question{name: "all shops, last 30 days", query: dashboardMix[1].query, from: thirtyDays, to: tomorrow}
+
+// queries asks one node. Their CPU is taken with no live load, which would blur it.
+func (f *fleet) queries(ctx context.Context) error {
+	b, asked := f.bench, f.nodes[0]
+	count := max(len(dashboardMix), int(f.span().Seconds()*float64(f.queryRate)))
+	requests, err := b.requests(count + count/2)
+	if err != nil {
+		return err
+	}
+	var took latencies
+	err = b.underLoad(ctx, load{rate: f.rate}, func(ctx context.Context) (err error) {
+		took, err = askOnSchedule(ctx, asked.address, requests[:count], f.queryRate)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.report("  dashboard mix, live", "%s at %d queries/s", took, f.queryRate)
+
+	if _, err := f.settle(ctx); err != nil {
+		return err
+	}
+	before := f.used()
+	reportQueries := func(name string) {
+		c := f.usedSince(before)
+		f.report(name, "%s", took)
+		f.report("    CPU", "%.2f ms a query in livecube, %.2f ms in NATS", microsecondsEach(c.nodes, len(took))/1000, microsecondsEach(c.nats, len(took))/1000)
+	}
+	if took, err = askOnSchedule(ctx, asked.address, requests[count:], f.queryRate); err != nil {
+		return err
+	}
+	reportQueries("  dashboard mix, at rest")
+
+	if err := b.readOn(ctx); err != nil {
+		return err
+	}
+	want := newCheck(allBuyers, 0)
+	for _, f := range slices.Concat(b.ledger.facts...) {
+		want.add(f)
+	}
+	want.finish(b.workload)
+	before, took = f.used(), nil
+	for range 3 {
+		began := time.Now()
+		if err := verify(ctx, asked.client, b.workload, want); err != nil {
+			return err
+		}
+		took = append(took, time.Since(began))
+	}
+	reportQueries("  " + humanize.Comma(int64(want.want[""].people)) + " distinct")
+	return nil
+}
+
+func (f *fleet) reportSize(ctx context.Context) error {
+	var peaks []string
+	var disk uint64
+	for _, s := range f.nodes {
+		peak, _ := s.usage()
+		peaks, disk = append(peaks, humanize.IBytes(peak)), disk+s.diskBytes()
+	}
+	natsPeak, _ := f.bus.usage()
+	stored, err := f.storedBytes(ctx)
+	if err != nil {
+		return err
+	}
+	events := float64(f.bench.next)
+	f.report("  size", "peak resident %s, NATS %s; %.1f bytes an event on the nodes' disks, %.1f in JetStream",
+		strings.Join(peaks, " + "), humanize.IBytes(natsPeak), float64(disk)/events, float64(stored)/events)
+	return nil
+}
