@@ -20,6 +20,10 @@ type algebra struct {
 	past  *cells
 	fresh map[int][]int64 // by aggregate and group
 
+	// A front has no sets, but what they gave: for its distinct counts too.
+	gathered      *results
+	gatheredBytes int64
+
 	aggregate.Algebra
 	sets []aggregate.Set
 }
@@ -94,6 +98,9 @@ func (s *cells) setOf(slot int, group int32) aggregate.Set {
 
 // derive writes a group's count_all and count_new to dst, by Cube.Aggregates.
 func (s *cells) derive(group int32, dst []value.Value) {
+	if s.gathered != nil {
+		s.gathered.load(group, dst)
+	}
 	for _, slot := range s.wanted {
 		var count int64
 		switch a := &s.cube.Aggregates[slot]; {
@@ -113,13 +120,13 @@ func (s *cells) derive(group int32, dst []value.Value) {
 }
 
 // countFreshByBucket goes through each group's buckets in order of time, since each is the past of the next.
-func (s *cells) countFreshByBucket(tl *timeline) {
+func (s *cells) countFreshByBucket(tl *timeline, groups []int32) {
 	type cell struct {
 		series, group int32
 		start         int64
 	}
 	var all []cell
-	for _, group := range s.withEvents() {
+	for _, group := range groups {
 		s.groups.tuple(group, s.tuple)
 		all = append(all, cell{s.past.groups.add(s.tuple[1:]), group, tl.starts[s.tuple[0]]})
 	}

@@ -18,6 +18,8 @@ type Env struct {
 	MaxBytes int64
 	// InPieces has a query whose cells outgrow MaxBytes go through its groups a part at a time, with a scan for each.
 	InPieces bool
+	// Slices, on a cluster's front, is read in place of the views.
+	Slices Slices
 }
 
 // Answer is the result of a query.

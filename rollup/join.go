@@ -62,7 +62,7 @@ func joinSides(sides []*query, set int, out *result) error {
 		if err != nil {
 			return err
 		}
-		bytes += grouped.bytes()
+		bytes += grouped.bytes() + grouped.gatheredBytes
 		if limit := s.env.MaxBytes; limit > 0 && bytes+j.bytes() > limit {
 			return errTooMuchMemory(limit)
 		}
@@ -138,7 +138,7 @@ func (j *join) load(joined int32, out *result, row []value.Value) (err error) {
 func ofNothing(aggregates []schemas.Aggregate, dst []value.Value) {
 	for i, a := range aggregates {
 		switch a.Func {
-		case schemas.Sum, schemas.Min, schemas.Max:
+		case schemas.Sum, schemas.Min, schemas.Max, schemas.QuantileOf:
 			dst[i] = value.Value{}
 		default:
 			dst[i] = value.OfInt(0)

@@ -3,14 +3,16 @@ package rollup
 import (
 	"context"
 	"errors"
-	"hash/maphash"
 	"math"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"livecube/rollup/column"
 	"livecube/schemas"
 	"livecube/schemas/api"
 	"livecube/schemas/calendar"
+	"livecube/schemas/value"
 )
 
 const (
@@ -90,9 +92,9 @@ func (q *query) isDivisible(set int) bool {
 // eachPiece goes through the hashes, in steps that shrink when a piece is too
 // large and grow when it is small. A piece that can still be split has pieceBytes.
 func eachPiece(sides []*query, set int, step uint64, pieceBytes int64, try func(piece []*query) (attempt, error)) error {
-	seed, divisible := maphash.MakeSeed(), sides[0].isDivisible(set)
+	divisible := sides[0].isDivisible(set)
 	for from := uint64(0); from < hashBuckets; {
-		piece, mayShrink := pieceOf(sides, set, seed, from, from+step), divisible && step > 1
+		piece, mayShrink := pieceOf(sides, set, hashRange{from, from + step}), divisible && step > 1
 		if mayShrink {
 			for _, q := range piece {
 				q.env.MaxBytes = pieceBytes
@@ -117,33 +119,39 @@ func eachPiece(sides []*query, set int, step uint64, pieceBytes int64, try func(
 	return nil
 }
 
+// hashRange is some of the hash buckets. The zero one is all.
+type hashRange struct{ From, To uint64 }
+
 // pieceOf narrows copies of the sides to a range of hash buckets.
-func pieceOf(sides []*query, set int, seed maphash.Seed, from, to uint64) []*query {
+func pieceOf(sides []*query, set int, hashes hashRange) []*query {
 	oneCube := !slices.ContainsFunc(sides, func(q *query) bool { return q.cube != sides[0].cube })
 	piece := make([]*query, len(sides))
 	for i, whole := range sides {
 		q := *whole
-		if q.kept, piece[i] = nil, &q; from == 0 && to == hashBuckets {
-			continue
+		if q.kept, piece[i] = nil, &q; hashes != (hashRange{0, hashBuckets}) {
+			q.narrowTo(hashes, set, oneCube)
 		}
-		keys := q.keysOf(q.plan.Sets[set])
-		if q.plan.Grain != calendar.NoGrain {
-			keys = keys[1:] // fill, compare and count_new need all of a group's buckets
-		}
-		f := &pieceFilter{keys: keys, from: from, to: to, seed: seed, oneCube: oneCube, known: make([][]hashedID, len(keys))}
-		q.filters = append(slices.Clip(q.filters), f)
 	}
 	return piece
 }
 
+func (q *query) narrowTo(hashes hashRange, set int, oneCube bool) {
+	keys := q.keysOf(q.plan.Sets[set])
+	if q.plan.Grain != calendar.NoGrain {
+		keys = keys[1:] // fill, compare and count_new need all of a group's buckets
+	}
+	f := &pieceFilter{keys: keys, hashRange: hashes, oneCube: oneCube, known: make([][]hashedID, len(keys))}
+	q.piece, q.filters = hashes, append(slices.Clip(q.filters), f)
+}
+
 // pieceFilter keeps the rows whose keys hash to a range of buckets.
 type pieceFilter struct {
-	keys     []key
-	from, to uint64
-	seed     maphash.Seed
-	oneCube  bool         // so a stored id means the same on every side
-	known    [][]hashedID // by key: the hashes of values met lately
-	hashes   []uint64
+	keys []key
+	hashRange
+	oneCube bool         // so a stored id means the same on every side
+	known   [][]hashedID // by key: the hashes of values met lately
+	hashes  []uint64
+	value   []byte
 }
 
 type hashedID struct {
@@ -180,7 +188,7 @@ func (f *pieceFilter) apply(c *chunk) error {
 	}
 	c.keep(func(i int) bool {
 		bucket := f.hashes[i] >> (64 - hashBits)
-		return f.from <= bucket && bucket < f.to
+		return f.From <= bucket && bucket < f.To
 	})
 	return nil
 }
@@ -196,7 +204,8 @@ func (f *pieceFilter) hashOfValue(k int, id int64) (uint64, error) {
 		if err != nil {
 			return 0, err
 		}
-		*known = hashedID{id + 1, maphash.Comparable(f.seed, v)}
+		f.value = value.AppendBinary(f.value[:0], v)
+		*known = hashedID{id + 1, xxhash.Sum64(f.value)} // the same on every slice
 	}
 	return known.hash, nil
 }

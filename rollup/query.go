@@ -28,6 +28,10 @@ type query struct {
 	selection
 	alignment
 
+	// These tell a slice which cells its front means.
+	side  int
+	piece hashRange
+
 	bytesRead int64
 	cellBytes int64      // of its latest scan
 	keptAs    string     // its signature, if it may be kept
@@ -69,6 +73,9 @@ func Query(ctx context.Context, p *schemas.Plan, views []*View, env Env) (answer
 
 // tryKept is borrowKept, except that a query which may go in pieces does without cells that are too large.
 func (q *query) tryKept() error {
+	if q.env.Slices != nil { // they keep their own
+		return nil
+	}
 	err := q.borrowKept()
 	if q.env.InPieces && NeedsMoreMemory(err) {
 		q.kept, q.borrowed.tooLarge = nil, true
@@ -99,7 +106,7 @@ func sidesOf(ctx context.Context, p *schemas.Plan, views []*View, env Env) (side
 			if err != nil {
 				return err
 			}
-			q.firstSlot, q.alignment, sides = offset+side.FirstSlot, aligned, append(sides, q)
+			q.side, q.firstSlot, q.alignment, sides = len(sides), offset+side.FirstSlot, aligned, append(sides, q)
 		}
 		return nil
 	}
@@ -144,6 +151,9 @@ func (q *query) group(set int) (*cells, error) {
 	if q.kept != nil {
 		return q.kept[set], nil
 	}
+	if q.env.Slices != nil {
+		return q.gather(set)
+	}
 	return q.scan(set, aggregate.Once)
 }
 
@@ -151,7 +161,7 @@ func (q *query) scan(set int, use aggregate.Use) (*cells, error) {
 	grouped := q.view.table.newAggregates(q.cube, q.keysOf(q.plan.Sets[set]), use, func(slot int) bool { return q.wanted[slot] })
 	err := q.view.table.scanWithPast(q.ctx, q.selection, grouped, q.env.MaxBytes, func(s *scan) error { return s.addState(q.view.state) })
 	if err == nil && grouped.past != nil && grouped.hasBucket() {
-		grouped.countFreshByBucket(q.timeline)
+		grouped.countFreshByBucket(q.timeline, grouped.withEvents())
 	}
 	q.bytesRead, q.cellBytes = q.bytesRead+grouped.bytesRead, grouped.bytes()
 	return grouped, err

@@ -148,7 +148,12 @@ func (r *result) offer(c candidate) error {
 	if r.bar != nil && r.compare(c, *r.bar) > 0 {
 		return nil
 	}
-	r.rows, r.arena, r.textBytes = append(r.rows, c), r.arena[r.width():], r.textBytes+textBytesOf(c.Values)
+	r.arena = r.arena[r.width():]
+	return r.keep(c)
+}
+
+func (r *result) keep(c candidate) error {
+	r.rows, r.textBytes = append(r.rows, c), r.textBytes+textBytesOf(c.Values)
 	return r.trim()
 }
 

@@ -17,7 +17,7 @@ import (
 // tenant has a zone of its own the statement is read again in that.
 func PlanSelect(f *schemas.File, statement schemas.Statement, l schemas.Limits, env Env, confine func(*schemas.Select) error) (*schemas.Select, error) {
 	plan := func(zone *time.Location) (*schemas.Select, error) {
-		s, err := statement(f, schemas.Asking{Limits: l, Now: env.Now, Zone: zone})
+		s, err := statement.Plan(f, schemas.Asking{Limits: l, Now: env.Now, Zone: zone})
 		if err != nil {
 			return nil, err
 		}
@@ -38,8 +38,15 @@ func (v *View) Select(ctx context.Context, s *schemas.Select, env Env) (*Answer,
 	if s.Streams() {
 		return v.collect(ctx, s, env)
 	}
-	q, answer, err := v.startSelect(ctx, s, env)
-	if err != nil || s.Explain {
+	q, err := v.querySelect(ctx, s, env)
+	if err != nil {
+		return nil, err
+	}
+	answer := q.describeSelect(s)
+	if s.Explain {
+		if env.Slices != nil { // for their positions
+			_, err = q.askAll(Need{}, nil)
+		}
 		return answer, err
 	}
 	out := newResult(ctx, s.Result, env)
@@ -58,12 +65,12 @@ func (v *View) Select(ctx context.Context, s *schemas.Select, env Env) (*Answer,
 	return answer, nil
 }
 
-// startSelect returns the query of a statement's events, and the answer but for its rows.
-func (v *View) startSelect(ctx context.Context, s *schemas.Select, env Env) (*query, *Answer, error) {
+// querySelect returns the query of a statement's events.
+func (v *View) querySelect(ctx context.Context, s *schemas.Select, env Env) (*query, error) {
 	env.Now = s.Now
 	tl, err := timelineOf(s.Plan, env)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	tl.span = calendar.Range{From: max(tl.span.From, s.Span.From), To: min(tl.span.To, s.Span.To)}
 	tl.span.To = max(tl.span.From, tl.span.To)
@@ -71,10 +78,11 @@ func (v *View) startSelect(ctx context.Context, s *schemas.Select, env Env) (*qu
 	if s.Lists {
 		wanted = make([]bool, len(s.Plan.Cube.Aggregates))
 	}
-	q, err := v.newQuery(ctx, s.Plan, env, tl, wanted)
-	if err != nil {
-		return nil, nil, err
-	}
+	return v.newQuery(ctx, s.Plan, env, tl, wanted)
+}
+
+// describeSelect returns the answer but for its rows.
+func (q *query) describeSelect(s *schemas.Select) *Answer {
 	q.uncounted = s.Explain || len(s.Reasons) > 0
 	answer := describe([]*query{q})
 	if len(s.Reasons) > 0 {
@@ -86,23 +94,31 @@ func (v *View) startSelect(ctx context.Context, s *schemas.Select, env Env) (*qu
 	if s.Explain {
 		explain(s, answer)
 	}
-	return q, answer, nil
+	return answer
 }
 
-// selectFromCuboids asks each grouping set as a query would, with its finest bucket for the grain.
-func (q *query) selectFromCuboids(s *schemas.Select, out *result) error {
-	for i, set := range s.Result.Sets {
-		plan := *s.Plan
-		plan.Sets = []schemas.GroupingSet{{}}
-		for _, k := range set.Slots {
-			if key := s.Keys[k]; key.Slot != schemas.None {
-				plan.Sets[0].Slots = append(plan.Sets[0].Slots, key.Slot)
-			} else if plan.Grain == calendar.NoGrain || key.Grain < plan.Grain {
-				plan.Grain = key.Grain
-			}
+// sideOfSet is one of a statement's grouping sets as a query, with its finest bucket for the grain.
+func (q *query) sideOfSet(s *schemas.Select, set int) (*query, error) {
+	plan := *s.Plan
+	plan.Sets = []schemas.GroupingSet{{}}
+	for _, k := range s.Result.Sets[set].Slots {
+		if key := s.Keys[k]; key.Slot != schemas.None {
+			plan.Sets[0].Slots = append(plan.Sets[0].Slots, key.Slot)
+		} else if plan.Grain == calendar.NoGrain || key.Grain < plan.Grain {
+			plan.Grain = key.Grain
 		}
-		tl := &timeline{calendar: q.timeline.calendar, span: q.timeline.span, flags: q.timeline.flags, grain: plan.Grain}
-		side, err := q.view.newQuery(q.ctx, &plan, q.env, tl, q.wanted)
+	}
+	tl := &timeline{calendar: q.timeline.calendar, span: q.timeline.span, flags: q.timeline.flags, grain: plan.Grain}
+	side, err := q.view.newQuery(q.ctx, &plan, q.env, tl, q.wanted)
+	if err == nil {
+		side.side = set
+	}
+	return side, err
+}
+
+func (q *query) selectFromCuboids(s *schemas.Select, out *result) error {
+	for i := range s.Result.Sets {
+		side, err := q.sideOfSet(s, i)
 		if err != nil {
 			return err
 		}
@@ -151,10 +167,10 @@ func (q *query) selectSet(s *schemas.Select, set int, out *result) error {
 }
 
 // eventsOf refuses to aggregate a range whose rows have expired, and warns of it in a list.
-func (q *query) eventsOf(s *schemas.Select, answer *Answer) (*events, error) {
+func (q *query) eventsOf(s *schemas.Select, from *schemas.Cursor, answer *Answer) (*events, error) {
 	var first int64
-	if s.Cursor != nil {
-		first = s.Cursor.Row
+	if from != nil {
+		first = from.Row
 	}
 	c, expiredBefore := q.newCandidates(first)
 	if expiredBefore != 0 {
@@ -166,7 +182,7 @@ func (q *query) eventsOf(s *schemas.Select, answer *Answer) (*events, error) {
 		answer.Warnings = append(answer.Warnings, expired+", so this list leaves them out")
 	}
 	e := newEvents(c, s)
-	return e, e.checkCursor(s.Cursor)
+	return e, e.checkCursor(from)
 }
 
 func (e *events) checkCursor(cursor *schemas.Cursor) error {
@@ -189,29 +205,17 @@ func (e *events) checkCursor(cursor *schemas.Cursor) error {
 }
 
 func (q *query) selectFromRows(s *schemas.Select, answer *Answer, out *result) error {
-	e, err := q.eventsOf(s, answer)
+	if s.Lists && q.env.Slices != nil {
+		return q.gatherOrdered(s, out)
+	}
+	e, err := q.eventsOf(s, nil, answer)
 	if err != nil {
 		return err
 	}
-	if !s.Lists {
-		return newTally(e, s).answer(out)
+	if s.Lists {
+		return e.addEach(s, out)
 	}
-	var slots []int
-	for slot, read := range s.Result.Reads() {
-		if read {
-			slots = append(slots, slot)
-		}
-	}
-	load := func(_ int, row []value.Value) error {
-		for _, slot := range slots {
-			if err := e.fill(slot); err != nil {
-				return err
-			}
-			row[slot] = e.row[slot]
-		}
-		return nil
-	}
-	return e.each(func() error { return out.add(0, 1, load) })
+	return newTally(e, s).answer(out)
 }
 
 // ExportSelect is Select without the limit on rows. A list in no particular
@@ -225,80 +229,6 @@ func (v *View) ExportSelect(ctx context.Context, s *schemas.Select, env Env) (*E
 		return answer.Export(), nil
 	}
 	return v.list(ctx, s, env)
-}
-
-// list streams events in the order they were folded. It sets Next after its last row.
-func (v *View) list(ctx context.Context, s *schemas.Select, env Env) (*Export, error) {
-	q, answer, err := v.startSelect(ctx, s, env)
-	if err != nil {
-		return nil, err
-	}
-	e, err := q.eventsOf(s, answer)
-	if err != nil {
-		return nil, err
-	}
-	export := &Export{Answer: *answer}
-	export.All = func(yield func(Row, error) bool) {
-		row, taken := Row{Values: make([]value.Value, len(export.Columns))}, -s.Result.Offset
-		err := e.each(func() (err error) {
-			if taken++; taken <= 0 {
-				return nil
-			}
-			if limit := s.Result.Limit; limit != schemas.None && taken > limit {
-				return e.endPage(s, &export.Answer)
-			}
-			room := textRoom{limit: env.MaxBytes}
-			for i, m := range s.Result.Selected {
-				if row.Values[i], err = e.eval(m.Expr); err == nil {
-					row.Values[i], err = room.take(row.Values[i])
-				}
-				if err != nil {
-					return err
-				}
-			}
-			if !yield(row, nil) || taken == s.Result.Limit && !s.Paged {
-				return errEnough
-			}
-			return nil
-		})
-		if err != nil {
-			yield(Row{}, err)
-		}
-	}
-	return export, nil
-}
-
-// endPage leaves the event in hand for the next page.
-func (e *events) endPage(s *schemas.Select, answer *Answer) error {
-	origin, err := e.reader.Origin(e.number)
-	if err != nil {
-		return err
-	}
-	if s.Paged {
-		answer.Next = schemas.Cursor{Row: e.number, Partition: int64(origin.Partition), Offset: origin.Offset, Now: s.Now}.String()
-	}
-	return errEnough
-}
-
-func (v *View) collect(ctx context.Context, s *schemas.Select, env Env) (*Answer, error) {
-	export, err := v.list(ctx, s, env)
-	if err != nil {
-		return nil, err
-	}
-	var bytes int64
-	for row, err := range export.All {
-		bytes += int64(len(row.Values))*valueBytes + textBytesOf(row.Values)
-		switch {
-		case err != nil:
-			return nil, err
-		case env.MaxRows > 0 && len(export.Rows) == env.MaxRows:
-			return nil, api.Errorf(api.Unanswerable, "the list has more than the limit of %d rows: lower its limit, or download it", env.MaxRows)
-		case env.MaxBytes > 0 && bytes > env.MaxBytes:
-			return nil, errTooMuchMemory(env.MaxBytes)
-		}
-		export.Rows = append(export.Rows, Row{Values: slices.Clone(row.Values)})
-	}
-	return &export.Answer, nil
 }
 
 // explain replaces an answer's table with how it would be computed.

@@ -19,7 +19,8 @@ type tally struct {
 	inputs    []*tallyInput // likewise; nil for one that takes no events
 	keys      []tallyInput
 	sets      []tallySet
-	held      int // events in the inputs
+	held      int  // events in the inputs
+	taken     bool // any event at all
 	buffer    []int32
 
 	numberedBytes int64
@@ -41,7 +42,11 @@ type numbering struct {
 type tallySet struct {
 	groups       grouper
 	accumulators []accumulator // by the result's aggregates
+	gathered     *results      // on a front: what the slices' sets gave
 }
+
+// accumulatorBytes is about what an empty one takes.
+const accumulatorBytes = 128
 
 type accumulator interface {
 	Grow(groups int)
@@ -50,20 +55,26 @@ type accumulator interface {
 	Bytes() int64
 }
 
-func (t *tally) newNumbering() *numbering {
-	return &numbering{idOf: map[value.Value]int64{{}: 0}, values: []value.Value{{}}, bytes: &t.numberedBytes}
+func newNumbering(bytes *int64) *numbering {
+	return &numbering{idOf: map[value.Value]int64{{}: 0}, values: []value.Value{{}}, bytes: bytes}
 }
 
-func (in *tallyInput) append(v value.Value) {
+func (n *numbering) id(v value.Value) int64 {
 	const entryBytes = 4 * valueBytes
+	id, known := n.idOf[v]
+	if !known {
+		id, v.S = int64(len(n.values)), strings.Clone(v.S) // it may be a small part of a large text
+		n.idOf[v], n.values, *n.bytes = id, append(n.values, v), *n.bytes+entryBytes+int64(len(v.S))
+	}
+	return id
+}
+
+func (n *numbering) value(id int64) (value.Value, error) { return n.values[id], nil }
+
+func (in *tallyInput) append(v value.Value) {
 	switch {
 	case in.numbering != nil:
-		id, known := in.idOf[v]
-		if !known {
-			id, v.S = int64(len(in.values)), strings.Clone(v.S) // it may be a small part of a large text
-			in.idOf[v], in.values, *in.bytes = id, append(in.values, v), *in.bytes+entryBytes+int64(len(v.S))
-		}
-		in.vector.Values = append(in.vector.Values, id)
+		in.vector.Values = append(in.vector.Values, in.id(v))
 	case v.Kind == value.Float:
 		in.vector.Append(value.Widen(v.Word()), false)
 	default:
@@ -71,13 +82,11 @@ func (in *tallyInput) append(v value.Value) {
 	}
 }
 
-func (in *tallyInput) value(id int64) (value.Value, error) { return in.values[id], nil }
-
 func newTally(e *events, s *schemas.Select) *tally {
 	all := s.Result.Cube.Aggregates
 	t := &tally{events: e, statement: s, wanted: s.Result.Reads(), inputs: make([]*tallyInput, len(all))}
 	for range s.Keys {
-		t.keys = append(t.keys, tallyInput{numbering: t.newNumbering()})
+		t.keys = append(t.keys, tallyInput{numbering: newNumbering(&t.numberedBytes)})
 	}
 	// The parts of a count_all must agree on their ids, so each argument is numbered once.
 	numberings := map[string]*numbering{}
@@ -92,7 +101,7 @@ func newTally(e *events, s *schemas.Select) *tally {
 		}
 		if a.Func == schemas.CountDistinct || a.Type.IsText() {
 			if numberings[a.Arg.SQL] == nil {
-				numberings[a.Arg.SQL] = t.newNumbering()
+				numberings[a.Arg.SQL] = newNumbering(&t.numberedBytes)
 			}
 			t.inputs[slot].numbering = numberings[a.Arg.SQL]
 		}
@@ -143,7 +152,7 @@ func (t *tally) add() error {
 			}
 		}
 	}
-	if t.held++; t.held < chunkRows {
+	if t.held, t.taken = t.held+1, true; t.held < chunkRows {
 		return nil
 	}
 	return t.flush()
@@ -171,7 +180,6 @@ func (t *tally) argument(a *schemas.Aggregate) (value.Value, error) {
 }
 
 func (t *tally) flush() error {
-	const accumulatorBytes = 128
 	var bytes int64
 	for i, planned := range t.statement.Result.Sets {
 		if i == len(t.sets) { // made one by one, as the memory limit allows
@@ -210,12 +218,19 @@ func (t *tally) flush() error {
 	return t.ctx.Err()
 }
 
-// answer reads the events, and gives the result each grouping set.
-func (t *tally) answer(out *result) error {
+func (t *tally) read() error {
+	if t.env.Slices != nil {
+		return t.gather()
+	}
 	if err := t.each(t.add); err != nil {
 		return err
 	}
-	if err := t.flush(); err != nil {
+	return t.flush()
+}
+
+// answer reads the events, and gives the result each grouping set.
+func (t *tally) answer(out *result) error {
+	if err := t.read(); err != nil {
 		return err
 	}
 	for i, set := range t.sets {
@@ -236,6 +251,15 @@ func (t *tally) answer(out *result) error {
 }
 
 func (t *tally) finish(set tallySet, group int32, row []value.Value) (err error) {
+	if set.gathered != nil {
+		set.gathered.load(group, row)
+	} else if err := t.finishFromSets(set, group, row); err != nil {
+		return err
+	}
+	return t.finishEach(set, group, row, false)
+}
+
+func (t *tally) finishFromSets(set tallySet, group int32, row []value.Value) error {
 	// A count_all comes first, while its parts still have their sets.
 	for slot, a := range t.statement.Result.Cube.Aggregates {
 		if a.Parts != nil && t.wanted[slot] {
@@ -246,8 +270,12 @@ func (t *tally) finish(set tallySet, group int32, row []value.Value) (err error)
 			row[slot] = value.OfInt(t.Common(sets...))
 		}
 	}
+	return t.finishEach(set, group, row, true)
+}
+
+func (t *tally) finishEach(set tallySet, group int32, row []value.Value, withSets bool) (err error) {
 	for slot, a := range set.accumulators {
-		if a != nil {
+		if a != nil && needsSets(t.statement.Result.Cube.Aggregates[slot]) == withSets {
 			if row[slot], err = a.Finish(group); err != nil {
 				return err
 			}

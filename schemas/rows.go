@@ -13,7 +13,8 @@ import (
 
 // Cursor names the first row of a page.
 type Cursor struct {
-	Row int64
+	Slice int64 // in a cluster, whose lists go through the slices in turn
+	Row   int64
 	// Partition and Offset show whether a rebuild has given the number to another row.
 	Partition, Offset int64
 	Now               int64 // of the first page, so that a window stays where it was
@@ -30,16 +31,14 @@ func parseCursor(text string) (*Cursor, error) {
 	if err == nil {
 		_, err = binary.Decode(data, binary.BigEndian, c)
 	}
-	if err != nil || c.String() != text || c.Row < 0 || c.Now < calendar.MinEventTime || c.Now >= calendar.MaxEventTime {
+	if err != nil || c.String() != text || c.Slice < 0 || c.Row < 0 || c.Now < calendar.MinEventTime || c.Now >= calendar.MaxEventTime {
 		return nil, invalid("the cursor must be the next of an earlier page")
 	}
 	return c, nil
 }
 
 // RowsStatement is a request for the events behind a cell. Without a limit it takes them all.
-func RowsStatement(r api.Rows) Statement {
-	return func(f *File, a Asking) (*Select, error) { return f.planRows(r, a) }
-}
+func RowsStatement(r api.Rows) Statement { return Statement{Rows: &r} }
 
 func (f *File) planRows(r api.Rows, a Asking) (_ *Select, err error) {
 	var cursor *Cursor

@@ -74,12 +74,24 @@ type selecting struct {
 	calls     map[*sql.Node]*expr.Expr
 }
 
-// Statement is a request that can be planned as a Select.
-type Statement func(*File, Asking) (*Select, error)
+// Statement is a request that can be planned as a Select: one of the two.
+type Statement struct {
+	SQL  *api.SQL  `json:"sql,omitzero"`
+	Rows *api.Rows `json:"rows,omitzero"`
+}
 
 // SQLStatement is a SELECT. A parameter is nil, a string, a bool, a json.Number, a float64 or an int.
-func SQLStatement(q api.SQL) Statement {
-	return func(f *File, a Asking) (*Select, error) { return f.planSQL(q, a) }
+func SQLStatement(q api.SQL) Statement { return Statement{SQL: &q} }
+
+// Plan checks a statement.
+func (s Statement) Plan(f *File, a Asking) (*Select, error) {
+	switch {
+	case s.SQL != nil:
+		return f.planSQL(*s.SQL, a)
+	case s.Rows != nil:
+		return f.planRows(*s.Rows, a)
+	}
+	return nil, invalid("the statement is empty")
 }
 
 func (f *File) planSQL(q api.SQL, a Asking) (*Select, error) {

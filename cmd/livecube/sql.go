@@ -63,7 +63,7 @@ func sqlCommand() *cobra.Command {
 
 func (f *fileFlags) printSQL(ctx context.Context, statement schemas.Statement, output string) error {
 	cubes, err := f.open(ctx, func(config *engine.FilesConfig) error {
-		s, err := statement(config.File, schemas.Asking{Limits: config.Limits, Now: config.Now().UnixMicro()})
+		s, err := statement.Plan(config.File, schemas.Asking{Limits: config.Limits, Now: config.Now().UnixMicro()})
 		// A tenant's zone can make an aggregate of time one that the cube lacks.
 		config.Rows = err == nil && (len(s.Reasons) > 0 || config.File.TenantZone != nil)
 		return err

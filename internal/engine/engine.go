@@ -56,6 +56,7 @@ type Engine struct {
 	sendSlots   chan struct{}
 	largeSlot   chan struct{} // for the one query that needs more memory than its slot has
 	exportSlots chan struct{}
+	readings    heldReadings // a slice's, for fronts
 }
 
 // Open opens the last checkpoint, if there is one, and starts to follow Kafka

@@ -28,15 +28,18 @@ func (e *Engine) Export(ctx context.Context, q api.Query, grant api.Grant) (*rol
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	r, err := e.beginReading(q, grant)
-	if err != nil {
-		return nil, err
-	}
-	defer r.views.release()
-	x, err := export(ctx, r.plan, r.views, e.queryEnv(r.generation, e.exportRoom()), e.config.Limits)
-	if err == nil {
-		e.addWarnings(r, &x.Answer)
-	}
+	var x *rollup.Export
+	err := e.untilAgreed(ctx, func(tries int) error {
+		r, err := e.beginReading(q, grant, e.exportRoom(), tries)
+		if err != nil {
+			return err
+		}
+		defer r.release()
+		if x, err = export(ctx, r.plan, r.views, r.env, e.config.Limits); err == nil {
+			e.describe(r, &x.Answer)
+		}
+		return err
+	})
 	return x, err
 }
 

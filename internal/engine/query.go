@@ -9,19 +9,34 @@ import (
 	"livecube/rollup"
 	"livecube/schemas"
 	"livecube/schemas/api"
+	"livecube/schemas/calendar"
 	"livecube/state"
 )
 
 // Query answers a query, confined to a grant.
 func (e *Engine) Query(ctx context.Context, q api.Query, grant api.Grant) (*rollup.Answer, error) {
-	return e.withinBudget(ctx, func(ctx context.Context, room allowance) (*rollup.Answer, error) {
-		r, err := e.beginReading(q, grant)
+	return e.read(ctx, func(ctx context.Context, room allowance, tries int) (*rollup.Answer, error) {
+		r, err := e.beginReading(q, grant, room, tries)
 		if err != nil {
 			return nil, err
 		}
-		defer r.views.release()
-		return e.answer(ctx, r, e.queryEnv(r.generation, room))
+		defer r.release()
+		answer, err := rollup.Query(ctx, r.plan, r.views, r.env)
+		if err != nil {
+			return nil, queryError(ctx, err)
+		}
+		e.describe(r, answer)
+		return answer, nil
 	})
+}
+
+// read answers within the budget, and on a front from slices that agree.
+func (e *Engine) read(ctx context.Context, try func(ctx context.Context, room allowance, tries int) (*rollup.Answer, error)) (answer *rollup.Answer, err error) {
+	err = e.untilAgreed(ctx, func(tries int) error {
+		answer, err = e.withinBudget(ctx, func(ctx context.Context, room allowance) (*rollup.Answer, error) { return try(ctx, room, tries) })
+		return err
+	})
+	return answer, err
 }
 
 // reading is a confined plan, with the state of its streams at one moment.
@@ -29,10 +44,12 @@ type reading struct {
 	generation *generation
 	plan       *schemas.Plan
 	views      sideViews
+	env        rollup.Env
+	slices     *gathering // nil but on a front
 }
 
-// beginReading plans a query and takes its views. Release those when done.
-func (e *Engine) beginReading(q api.Query, grant api.Grant) (reading, error) {
+// beginReading plans a query and takes its views. Release it when done.
+func (e *Engine) beginReading(q api.Query, grant api.Grant, room allowance, tries int) (reading, error) {
 	e.swapping.RLock()
 	defer e.swapping.RUnlock()
 	g := e.live.Load()
@@ -40,7 +57,19 @@ func (e *Engine) beginReading(q api.Query, grant api.Grant) (reading, error) {
 	if err != nil {
 		return reading{}, err
 	}
-	return reading{g, plan, viewsOf(plan, func(stream string) *rollup.Table { return g.streams[stream].table })}, nil
+	r := reading{generation: g, plan: plan, views: g.viewsOf(plan), env: e.queryEnv(g, room)}
+	if e.config.Slices != nil {
+		several := len(r.views)*len(plan.Sets) > 1 || plan.Compare != calendar.NoShift
+		r.gatherFrom(e.config.Slices, question{Query: new(q), Grant: grant}, several, tries)
+	}
+	return r, nil
+}
+
+func (r reading) release() {
+	r.views.release()
+	if r.slices != nil {
+		r.slices.close()
+	}
 }
 
 func (e *Engine) queryEnv(g *generation, room allowance) rollup.Env {
@@ -53,15 +82,6 @@ func (e *Engine) queryEnv(g *generation, room allowance) rollup.Env {
 	}
 }
 
-func (e *Engine) answer(ctx context.Context, r reading, env rollup.Env) (*rollup.Answer, error) {
-	answer, err := rollup.Query(ctx, r.plan, r.views, env)
-	if err != nil {
-		return nil, queryError(ctx, err)
-	}
-	e.addWarnings(r, answer)
-	return answer, nil
-}
-
 func queryError(ctx context.Context, err error) error {
 	if errors.Is(err, state.ErrIO) || errors.Is(err, state.ErrDamaged) || errors.Is(err, state.ErrClosed) {
 		return unavailable(err)
@@ -69,7 +89,12 @@ func queryError(ctx context.Context, err error) error {
 	return causeOf(ctx, err)
 }
 
-func (e *Engine) addWarnings(r reading, answer *rollup.Answer) {
+// describe adds what the tables cannot say of an answer.
+func (e *Engine) describe(r reading, answer *rollup.Answer) {
+	if r.slices != nil {
+		r.slices.describe(answer)
+		return
+	}
 	for _, side := range r.plan.Sides() {
 		for _, warning := range e.warnings(r.generation, side) {
 			answer.Warnings = appendNew(answer.Warnings, warning)
@@ -91,6 +116,10 @@ func viewsOf(plan *schemas.Plan, tableOf func(stream string) *rollup.Table) (vie
 		}
 	}
 	return views
+}
+
+func (g *generation) viewsOf(plan *schemas.Plan) sideViews {
+	return viewsOf(plan, func(stream string) *rollup.Table { return g.streams[stream].table })
 }
 
 func (views sideViews) release() {
@@ -122,6 +151,11 @@ func (e *Engine) warnings(g *generation, plan *schemas.Plan) (warnings []string)
 	}
 	if needed := s.unloadedLookup(); needed != nil {
 		warn("%s counts nothing until %s has been read", s.title, needed.title)
+	}
+	if share := e.config.Share; share.Count > 1 { // those are one slice's, whereas each has all of every lookup
+		for i, warning := range warnings {
+			warnings[i] = fmt.Sprintf("slice %d: %s", share.Index, warning)
+		}
 	}
 	for _, def := range lookupsOfPlan(plan) {
 		l := g.lookups[def.Name]

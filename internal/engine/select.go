@@ -10,16 +10,15 @@ import (
 
 // selecting is a confined statement, with the state of its stream at one moment.
 type selecting struct {
+	reading
 	statement *schemas.Select
-	view      *rollup.View
-	env       rollup.Env
 	warn      func(*rollup.Answer)
 }
 
 // Select answers SQL or a request for rows, confined to a grant.
 func (e *Engine) Select(ctx context.Context, statement schemas.Statement, grant api.Grant) (*rollup.Answer, error) {
-	return e.withinBudget(ctx, func(ctx context.Context, room allowance) (*rollup.Answer, error) {
-		s, err := e.beginSelect(statement, grant, room)
+	return e.read(ctx, func(ctx context.Context, room allowance, tries int) (*rollup.Answer, error) {
+		s, err := e.beginSelect(statement, grant, room, tries)
 		if err != nil {
 			return nil, err
 		}
@@ -31,10 +30,16 @@ func (e *Engine) Select(ctx context.Context, statement schemas.Statement, grant 
 func (e *Engine) ExportSelect(ctx context.Context, statement schemas.Statement, grant api.Grant, write func(*rollup.Export) error) error {
 	ctx, cancel := withExportTime(ctx, e.config.Limits)
 	defer cancel()
-	s, err := e.beginSelect(statement, grant, e.exportRoom())
-	if err != nil {
-		return err
-	}
+	return e.untilAgreed(ctx, func(tries int) error { // they are found at odds before anything is written
+		s, err := e.beginSelect(statement, grant, e.exportRoom(), tries)
+		if err != nil {
+			return err
+		}
+		return e.exportSelect(ctx, s, write)
+	})
+}
+
+func (e *Engine) exportSelect(ctx context.Context, s selecting, write func(*rollup.Export) error) error {
 	if s.statement.Streams() { // it holds little memory, and goes at its client's pace
 		return s.export(ctx, write)
 	}
@@ -54,7 +59,7 @@ func (e *Engine) setAside(ctx context.Context, s selecting, scratch *scratchFile
 	case e.exportSlots <- struct{}{}:
 		defer func() { <-e.exportSlots }()
 	case <-ctx.Done():
-		s.view.Release()
+		s.release()
 		return nil, context.Cause(ctx)
 	}
 	s.env.MaxRows = 0
@@ -65,7 +70,7 @@ func (e *Engine) setAside(ctx context.Context, s selecting, scratch *scratchFile
 	return answer.SetAside(scratch, heldBytes)
 }
 
-func (e *Engine) beginSelect(statement schemas.Statement, grant api.Grant, room allowance) (selecting, error) {
+func (e *Engine) beginSelect(statement schemas.Statement, grant api.Grant, room allowance, tries int) (selecting, error) {
 	e.swapping.RLock()
 	defer e.swapping.RUnlock()
 	g := e.live.Load()
@@ -74,8 +79,12 @@ func (e *Engine) beginSelect(statement schemas.Statement, grant api.Grant, room 
 	if err != nil {
 		return selecting{}, err
 	}
-	warn := func(a *rollup.Answer) { e.addWarnings(reading{generation: g, plan: s.Plan}, a) }
-	return selecting{s, g.streams[s.Plan.Cube.Stream.Name].table.View(), env, warn}, nil
+	r := reading{generation: g, plan: s.Plan, views: g.viewsOf(s.Plan), env: env}
+	if e.config.Slices != nil {
+		several := len(s.Reasons) == 0 && len(s.Result.Sets) > 1
+		r.gatherFrom(e.config.Slices, question{Statement: new(statement), Grant: grant}, several, tries)
+	}
+	return selecting{r, s, func(a *rollup.Answer) { e.describe(r, a) }}, nil
 }
 
 // Select is as an Engine's. One that reads stored rows needs FilesConfig.Rows.
@@ -107,12 +116,12 @@ func (f *Files) beginSelect(statement schemas.Statement) (selecting, error) {
 		return selecting{}, err
 	}
 	warn := func(a *rollup.Answer) { f.addWarnings(s.Plan, a) }
-	return selecting{s, f.tables[s.Plan.Cube.Stream.Name].View(), env, warn}, nil
+	return selecting{reading{views: sideViews{f.tables[s.Plan.Cube.Stream.Name].View()}, env: env}, s, warn}, nil
 }
 
 func (s selecting) answer(ctx context.Context) (*rollup.Answer, error) {
-	defer s.view.Release()
-	answer, err := s.view.Select(ctx, s.statement, s.env)
+	defer s.release()
+	answer, err := s.views[0].Select(ctx, s.statement, s.env)
 	if err != nil {
 		return nil, queryError(ctx, err)
 	}
@@ -121,8 +130,8 @@ func (s selecting) answer(ctx context.Context) (*rollup.Answer, error) {
 }
 
 func (s selecting) export(ctx context.Context, write func(*rollup.Export) error) error {
-	defer s.view.Release()
-	export, err := s.view.ExportSelect(ctx, s.statement, s.env)
+	defer s.release()
+	export, err := s.views[0].ExportSelect(ctx, s.statement, s.env)
 	if err == nil {
 		s.warn(&export.Answer)
 		err = write(export)

@@ -197,7 +197,7 @@ func (f *Files) ask(t testing.TB, statement schemas.Statement, grant api.Grant, 
 	if err != nil {
 		return nil, err
 	}
-	return selecting{s, f.tables["orders"].View(), env, func(*rollup.Answer) {}}.answer(t.Context())
+	return selecting{reading{views: sideViews{f.tables["orders"].View()}, env: env}, s, func(*rollup.Answer) {}}.answer(t.Context())
 }
 
 func TestSelectObeysGrants(t *testing.T) {

@@ -152,6 +152,7 @@ func (w *World) header(f *File) string {
 	line(true, "streams:\n  %s:\n    time: placed_at", Stream)
 	line(s.debezium, "    format: debezium")
 	line(s.key != nil, "    key: [%s]", strings.Join(s.key, ", "))
+	line(s.key != nil && s.shared && !s.roamingKeys, "    partitioned_by_key: true")
 	line(s.versioned, "    version: revision")
 	line(s.ignoreRepeats, "    repeats: ignore")
 	line(w.KeepRows > 0, "    keep: %dd", w.KeepRows)

@@ -3,6 +3,7 @@ package oracle
 import (
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"math"
 	"math/big"
@@ -50,6 +51,9 @@ func (w *World) Produce() Record {
 	if s.key != nil && !s.roamingKeys {
 		// Within a partition only offsets count, so timestamps may be in any order.
 		e.Partition, e.Timestamp = int32(order%w.Partitions), w.stamp-w.random.Int64N(50)
+	}
+	if s.byShop {
+		e.Partition = int32(crc32.ChecksumIEEE([]byte(Identity(e.head["shop_id"]))) % uint32(w.Partitions))
 	}
 	e.Offset = int64(len(w.log[e.Partition]))
 	if s.key != nil {

@@ -49,6 +49,8 @@ type shape struct {
 	unnest        bool
 	debezium      bool
 	roamingKeys   bool // one key's records go to any partition
+	shared        bool // among the slices of a cluster
+	byShop        bool // each shop's records keep to one partition
 	numberedShops bool // shop_id is an int
 	outliers      bool // some events are decades away
 	variety       int  // roughly how many values a field takes
@@ -101,6 +103,15 @@ func (w *World) Retain() {
 	if s := w.shape; !s.versioned && !s.ignoreRepeats && !s.roamingKeys {
 		w.KeepDays = w.KeepRows + pick(w, 0, 5, 20)
 	}
+	w.Redefine()
+}
+
+// Share redefines a world that has no records yet for a cluster. Unless they
+// have keys, its records go to a partition by their shop, or else to any.
+func (w *World) Share(partitions int, byShop bool) {
+	w.Partitions, w.log = partitions, make([][]*event, partitions)
+	w.shape.shared, w.shape.byShop = true, byShop && !w.Keyed()
+	w.shape.roamingKeys = w.shape.roamingKeys && w.oneIn(3) // they leave all to one slice
 	w.Redefine()
 }
 

@@ -26,6 +26,10 @@ func queryInPieces(ctx context.Context, view *rollup.View, plan *schemas.Plan, e
 	} else if err != nil {
 		return nil, err
 	}
+	return collect(export)
+}
+
+func collect(export *rollup.Export) (*rollup.Answer, error) {
 	for row, err := range export.All {
 		if err != nil {
 			return nil, err

@@ -86,27 +86,31 @@ func (s *tableRun) someSelect() func() {
 				s.t.Fatalf("%+v: %v", want.SQL, err)
 			}
 		}
-		if err := s.checkRows(view, want, env, keep); err != nil {
+		ask := func(statement schemas.Statement) (*rollup.Answer, error) {
+			_, page, err := s.answerSelect(view, statement, env)
+			return page, err
+		}
+		if err := checkRows(ask, want, new(1+s.random.IntN(len(want.Events)+1)), keep); err != nil {
 			s.t.Fatalf("%+v: %v", want.Rows, err)
 		}
 	}
 }
 
-// checkRows pages through the events behind a statement.
-func (s *tableRun) checkRows(view *rollup.View, want *oracle.Select, env rollup.Env, keep retention) error {
+// checkRows goes through the events behind a statement, in pages if there is a limit.
+func checkRows(ask func(schemas.Statement) (*rollup.Answer, error), want *oracle.Select, limit *int, keep retention) error {
 	request := want.Rows
-	request.Limit = new(1 + s.random.IntN(len(want.Events)+1))
+	request.Limit = limit
 	var got []oracle.Row
 	var columns []rollup.Column
 	for more := true; more; more = request.Cursor != "" {
-		_, page, err := s.answerSelect(view, schemas.RowsStatement(request), env)
+		page, err := ask(schemas.RowsStatement(request))
 		if err != nil {
 			return err
 		}
 		if len(page.Warnings) > 0 && want.Answer.From.Before(keep.rows) {
 			return nil
 		}
-		if len(page.Rows) > *request.Limit || page.Next != "" && len(page.Rows) < *request.Limit {
+		if limit != nil && (len(page.Rows) > *limit || page.Next != "" && len(page.Rows) < *limit) {
 			return fmt.Errorf("a page has %d rows, and next is %q", len(page.Rows), page.Next)
 		}
 		got, columns, request.Cursor = append(got, plainRows(page)...), page.Columns, page.Next

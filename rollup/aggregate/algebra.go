@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
+
+	"livecube/rollup/column"
 )
 
 // Set is the ids that a distinct count has for one group. It is only to be
@@ -17,6 +19,16 @@ func SetOf(a Accumulator, group int32) Set {
 	d := a.(*distinct)
 	d.settle(false)
 	return Set{d.set(group)}
+}
+
+// IDs lists the set's ids, in dst's memory if they fit.
+func (s Set) IDs(dst []uint32) []uint32 {
+	if s.ids.bitmap == nil {
+		return append(dst[:0], s.ids.inline...)
+	}
+	dst = column.Sized(dst, int(s.ids.len()))
+	s.ids.bitmap.ManyIterator().NextMany(dst)
+	return dst
 }
 
 // Algebra counts intersections and differences of sets, and keeps its scratch memory between calls.

@@ -40,6 +40,14 @@ func (q *Quantile) Add(g Groups, in *column.Vector) {
 	}
 }
 
+// Values sets a vector to what was added to a group.
+func (q *Quantile) Values(group int32, dst *column.Vector) {
+	dst.Reset()
+	for _, n := range q.values[group] {
+		dst.Append(n, false)
+	}
+}
+
 // Finish is as in Accumulator.
 func (q *Quantile) Finish(group int32) (value.Value, error) {
 	values := q.values[group]

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"livecube/rollup/batch"
 	"livecube/schemas"
 	"livecube/schemas/value"
@@ -26,6 +28,7 @@ type Table struct {
 	seed   maphash.Seed
 	shards [shardCount]map[string]entry
 	rows   int
+	sum    uint64 // of the rows' hashes
 }
 
 // entry is a key's latest record. A delete stays, with no row, so that an
@@ -80,10 +83,10 @@ func (t *Table) With(b *batch.Batch) (*Table, []batch.Reject) {
 		latest := entry{timestamp: change.Timestamp, partition: change.Partition}
 		if change.Op == batch.Put {
 			latest.row = valuesOf(b, row)
-			next.rows++
+			next.rows, next.sum = next.rows+1, next.sum+hashOf(latest.row)
 		}
 		if old.row != nil {
-			next.rows--
+			next.rows, next.sum = next.rows-1, next.sum-hashOf(old.row)
 		}
 		next.shards[shard][string(key)] = latest
 	}
@@ -105,6 +108,22 @@ func valuesOf(b *batch.Batch, row int) []value.Value {
 		values[i] = b.Columns[i].Value(row)
 	}
 	return values
+}
+
+func hashOf(row []value.Value) uint64 {
+	data := make([]byte, 0, 256)
+	for _, v := range row {
+		data = value.AppendBinary(data, v)
+	}
+	return xxhash.Sum64(data)
+}
+
+// Fingerprint is equal for tables with the same rows, in any process and whatever their history.
+func (t *Table) Fingerprint() uint64 {
+	if t == nil {
+		return 0
+	}
+	return t.sum
 }
 
 // Row returns the fields of the row with a key in the form of batch.AppendKey,
