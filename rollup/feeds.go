@@ -59,6 +59,9 @@ func (t *Table) Feeds(cube *schemas.Cube) *Feeds {
 	return &Feeds{tail: t.newTail(cube), seenRows: t.openedRow, boardOf: map[boardID]*board{}}
 }
 
+// AnnounceAll has the first Advance emit every feed that has rows, changed or not.
+func (f *Feeds) AnnounceAll() { f.seenRows = 0 }
+
 // Columns describes the rows of a pushed cuboid's feeds.
 func (f *Feeds) Columns(cuboid int) (keys, measures []Column) {
 	c := f.cube.Push.Cuboids[cuboid]

@@ -109,8 +109,10 @@ func (g *gathered) hear(from int, u *rollup.Update, failure error) {
 		} else {
 			g.survey(f)
 		}
-	case f.holders.has(from) || f.holders == 0 && hasRows:
-		f.state, f.holders = single, f.holders.with(from)
+	case f.holders.has(from):
+		g.show(f, u)
+	case f.holders == 0 && hasRows:
+		f.state, f.holders, u.Whole = single, f.holders.with(from), true
 		g.show(f, u)
 	case hasRows:
 		f.state, f.holders = spanning, f.holders.with(from)

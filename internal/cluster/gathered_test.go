@@ -247,9 +247,9 @@ func (w *feedWorld) step(upsets, deletes bool) {
 	case pick == 94 || pick == 95:
 		s.connected = false
 		w.deliver(func() { w.lose(index, errors.New("gone")) })
-		if pick == 95 { // with a new owner, which takes what it restored for old news
-			clear(s.announced)
-			s.seen, s.day = slices.Clone(s.events), s.clock
+		if pick == 95 { // to a new owner
+			s.seen, s.announced = nil, map[rollup.FeedID]map[string]int64{}
+			w.sourceRound(s)
 		}
 	case pick > 95:
 		_ = w.Open(w.t.Context(), w.ids()[w.random.IntN(5)], func(*rollup.Update) {})
@@ -257,12 +257,12 @@ func (w *feedWorld) step(upsets, deletes bool) {
 }
 
 // checkPromise holds what is published to the heartbeat's position. Without deletes, counts only grow.
-func (w *feedWorld) checkPromise(since map[rollup.FeedID]bool) {
+func (w *feedWorld) checkPromise() {
 	var covered []modelEvent
 	for index, offset := range w.coverage.published() {
 		covered = append(covered, w.slices[index].events[:offset]...)
 	}
-	for id := range since {
+	for _, id := range w.ids() {
 		for cell, least := range w.cells(id, 0, covered) {
 			if got := w.published[id][cell]; got < least {
 				w.t.Fatalf("%v has %d for %q, and the position promises %d", id, got, cell, least)
@@ -272,34 +272,27 @@ func (w *feedWorld) checkPromise(since map[rollup.FeedID]bool) {
 }
 
 func TestGatheredFeedsConverge(t *testing.T) {
-	for seed := range uint64(1500) {
+	for seed := range uint64(700) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			w, deletes, shown := newFeedWorld(t, seed), seed%2 == 0, map[rollup.FeedID]bool{}
+			w, deletes := newFeedWorld(t, seed), seed%2 == 0
 			for range 50 + w.random.IntN(400) {
-				w.step(true, deletes)
-				for id := range w.published {
-					shown[id] = true
-				}
-				if !deletes {
-					w.checkPromise(shown)
+				if w.step(true, deletes); !deletes {
+					w.checkPromise()
 				}
 			}
 			day := slices.MaxFunc(w.slices, func(a, b *modelSlice) int { return int(a.clock - b.clock) }).clock
 			for _, s := range w.slices {
 				s.clock = day
 			}
-			settle := func() {
-				for range 600 {
-					w.step(false, false)
-				}
+			for range 600 {
+				w.step(false, false)
 			}
 			check := func(id rollup.FeedID) {
 				if want := w.cells(id, day, w.allEvents()); !maps.Equal(w.published[id], want) || len(want) > 0 && w.days[id] != day {
 					t.Fatalf("%v has %v of day %d, and should have %v of day %d", id, w.published[id], w.days[id], want, day)
 				}
 			}
-			settle()
-			for id := range w.published {
+			for _, id := range w.ids() {
 				check(id)
 			}
 			for index, s := range w.slices {

@@ -118,6 +118,7 @@ func (s *slice) source(ref cubeRef) (*source, error) {
 		return nil, err
 	}
 	src := &source{slice: s, cube: set.File.Cubes[ref.Cube], feeds: set.Cubes[ref.Cube], outboxes: make([]*outbox, s.node.config.Slices)}
+	src.feeds.AnnounceAll() // a former owner may have checkpointed changes that no publisher heard of
 	if s.sources.of == nil {
 		s.sources.of = map[cubeRef]*source{}
 	}
@@ -229,7 +230,7 @@ func (s *slice) using(ref cubeRef, use func(*source) error) error {
 	return use(src)
 }
 
-// connect starts a session with all of the publisher's feeds that have changed here, since it may have missed any.
+// connect starts a session with all of the publisher's feeds that have rows here, since it may have missed any.
 func (s *slice) connect(ctx context.Context, l line) (nothing, error) {
 	return false, s.using(l.Ref, func(src *source) error {
 		announced, err := src.feeds.Announced()
