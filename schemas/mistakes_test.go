@@ -44,6 +44,7 @@ var mistakes = [][3]string{
 	{"time: t", "time: t\n    schema: ^x.avsc", "needs the format avro or protobuf"},
 	{"time: t", "time: t\n    topic: ^my topic", "cannot name a Kafka topic"},
 	{"time: t", "time: t\n    version: ^n", "needs `key`"},
+	{"time: t", "time: t\n    partitioned_by_key: ^true", "needs `key`"},
 	{"time: t", "time: t\n    key: [a, ^a]", "twice"},
 	{"time: t", "time: t\n    key: a\n    version: ^n\n    repeats: ignore", "cannot go with"},
 	{"time: t", "time: t\n    key: ^a\n    unnest: a", "line item"},

@@ -5,12 +5,14 @@ package kafkatest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -126,6 +128,9 @@ func (b *Broker) Committed(group, topic string) map[int32]int64 {
 		offsets, err := admin.FetchOffsets(ctx, group)
 		for partition, offset := range offsets[topic] {
 			committed[partition] = offset.At
+		}
+		if errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
 		}
 		return err
 	})

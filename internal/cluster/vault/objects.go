@@ -104,6 +104,10 @@ func (s *store) get(ctx context.Context, o object, to io.Writer) error {
 	return nil
 }
 
+func (s *store) remove(ctx context.Context, name string) error {
+	return errors.Join(s.stream.Purge(ctx, jetstream.WithPurgeSubject(s.infoSubject(name))), s.stream.Purge(ctx, jetstream.WithPurgeSubject(s.chunkSubject(name))))
+}
+
 // listing is what a store held at one moment, the chunks of interrupted puts included.
 type listing = jetstream.StreamState
 

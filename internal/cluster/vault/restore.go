@@ -50,8 +50,8 @@ func (l *Lease) Restore(ctx context.Context, dir string) (string, error) {
 	}
 	restoring := effort{doing: fmt.Sprintf("restoring slice %d", l.slice), log: l.vault.log}
 	if err := restoring.persist(ctx, func() error { return l.restore(ctx, dir, verified) }); err != nil {
-		if l.life.Err() != nil { // the next owner may have deleted what seemed to be missing
-			return "", context.Cause(l.life)
+		if errors.Is(err, ErrDamaged) && errors.Is(l.write(l.life, func(*record) {}), ErrLost) {
+			err = context.Cause(l.life) // the next owner has deleted what was missing
 		}
 		return "", err
 	}

@@ -37,6 +37,7 @@ type cargo struct {
 	tables map[string]object // of the last checkpoint, and of the one under way
 	epoch  int64             // with serial, it names new objects
 	serial int
+	loose  []string // objects, whole or not, that no write of the record has named
 }
 
 // Ship makes a database's last commit the slice's checkpoint, and tries until that is done or the
@@ -57,8 +58,13 @@ func (l *Lease) Ship(db *state.DB) error {
 	return c.keepShipped(staging)
 }
 
-func (l *Lease) ship(staging string) error {
+func (l *Lease) ship(staging string) (err error) {
 	c := l.cargo
+	defer func() {
+		if isFull(err) {
+			c.takeBack(context.WithoutCancel(l.life))
+		}
+	}()
 	next, err := c.uploadTables(l.life, staging)
 	if err != nil {
 		return err
@@ -76,6 +82,7 @@ func (l *Lease) ship(staging string) error {
 	if len(c.tables) < len(next.Tables) || !c.holds(held, index) {
 		return errors.New("JetStream has lost some objects, which are sent again")
 	}
+	c.loose = nil
 	return l.settle(l.life, held, &index, next)
 }
 
@@ -129,7 +136,18 @@ func (c *cargo) uploadTable(ctx context.Context, dir, file string) (object, erro
 
 func (c *cargo) upload(ctx context.Context, content io.Reader) (object, error) {
 	c.serial++
-	return c.put(ctx, fmt.Sprintf("%d-%d", c.epoch, c.serial), content)
+	name := fmt.Sprintf("%d-%d", c.epoch, c.serial)
+	c.loose = append(c.loose, name)
+	return c.put(ctx, name, content)
+}
+
+// takeBack deletes the loose objects, since a JetStream that stays full would renew no lease of any slice.
+func (c *cargo) takeBack(ctx context.Context) {
+	maps.DeleteFunc(c.tables, func(_ string, o object) bool { return slices.Contains(c.loose, o.Name) })
+	for _, name := range c.loose {
+		_ = c.remove(ctx, name) // failing that, a sweep will
+	}
+	c.loose = nil
 }
 
 // keepShipped leaves in shippedDir just the checkpoint's tables, and takes any that it lacks from a directory.

@@ -22,11 +22,16 @@ var (
 	ErrDamaged = errors.New("what JetStream holds is damaged")
 )
 
-// fullCodes are the server's for an account's limit, a lack of resources, and a lack of storage.
-var fullCodes = []jetstream.ErrorCode{10002, 10023, 10047}
+// fullCodes are the server's for an account's limit, a lack of resources, a lack of storage, and a bucket's limit or a failed write.
+var fullCodes = []jetstream.ErrorCode{10002, 10023, 10047, 10077}
 
-// storeFailedCode comes with the reason in words, such as a stream's own limit.
-const storeFailedCode = 10077
+// pauseWhenFull is long because each attempt fills JetStream again for a moment.
+const pauseWhenFull = 10 * time.Second
+
+func isFull(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && slices.Contains(fullCodes, refusal.ErrorCode)
+}
 
 // lasting is an error that trying again would not cure.
 type lasting struct{ error }
@@ -43,10 +48,9 @@ func damaged(what string, cause error) error {
 
 // explain adds the way out to an error from JetStream.
 func explain(err error) error {
-	refusal, refused := errors.AsType[*jetstream.APIError](err)
 	switch {
-	case refused && (slices.Contains(fullCodes, refusal.ErrorCode) || refusal.ErrorCode == storeFailedCode):
-		return fmt.Errorf("%w (%s); give it more storage: a server's max_file_store, or the limit of the account or the bucket", ErrFull, refusal.Description)
+	case isFull(err):
+		return fmt.Errorf("%w (%w); give it more storage: a server's max_file_store, or the limit of the account or the bucket", ErrFull, err)
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return fmt.Errorf("JetStream does not answer (%w); it must be enabled on the NATS server and for the account", err)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -95,6 +99,9 @@ func (e *effort) persist(ctx context.Context, attempt func() error) error {
 			return fmt.Errorf("%s: %w", e.doing, err)
 		case ctx.Err() == nil:
 			e.note(err)
+		}
+		if isFull(err) {
+			pause = pauseWhenFull
 		}
 		select {
 		case <-time.After(pause):
