@@ -57,7 +57,7 @@ func (t *Table) Prepare(b *batch.Batch) *Prepared {
 		t.evaluate(p)
 	}
 	if len(p.accepted.Changes) >= journal.MinPageChanges && t.options.Journal {
-		p.page = journal.Encode(t.stream, p.accepted)
+		p.page = t.journal.Encode(p.accepted)
 	}
 	slices.SortStableFunc(p.rejects, func(a, b batch.Reject) int {
 		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))

@@ -26,6 +26,10 @@ type Journal struct {
 	pages    []numbered
 	unsaved  int64
 	saving   atomic.Pointer[[]numbered] // until the store has them
+	choices  struct {
+		changes, stamps choice
+		fields          []choice
+	}
 }
 
 // numbered is a page with the number just past its last row. That is its key,
@@ -39,7 +43,9 @@ var errEnough = errors.New("enough")
 
 // New returns a journal with nothing to save.
 func New(stream *schemas.Stream) *Journal {
-	return &Journal{stream: stream, gathered: batch.New(&stream.Source)}
+	j := &Journal{stream: stream, gathered: batch.New(&stream.Source)}
+	j.choices.fields = make([]choice, len(stream.Fields))
+	return j
 }
 
 // Append adds a batch whose rows are numbered from firstRow. If page is not
@@ -63,7 +69,7 @@ func (j *Journal) Append(firstRow int64, b *batch.Batch, page *Page) {
 
 func (j *Journal) flush() {
 	if len(j.gathered.Changes) > 0 {
-		j.put(j.firstRow, Encode(j.stream, j.gathered))
+		j.put(j.firstRow, j.Encode(j.gathered))
 		j.gathered.Reset()
 	}
 }

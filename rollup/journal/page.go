@@ -5,12 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/klauspost/compress/zstd"
-
 	"livecube/rollup/batch"
 	"livecube/rollup/column"
-	"livecube/rollup/pages"
-	"livecube/schemas"
 	"livecube/schemas/value"
 )
 
@@ -33,42 +29,37 @@ const (
 	changeColumns
 )
 
-// Neither constructor can fail without options that are out of range.
-var (
-	compressor, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(1<<17))
-	decompressor, _ = zstd.NewReader(nil)
-)
-
 type encoder struct {
-	builder           column.Builder
-	vectors           [changeColumns]column.Vector
-	data, text, steps []byte
+	compressor
+	builder     column.Builder
+	vectors     [changeColumns]column.Vector
+	data, steps []byte
 }
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 // Encode makes a page of a batch.
-func Encode(stream *schemas.Stream, b *batch.Batch) *Page {
+func (j *Journal) Encode(b *batch.Batch) *Page {
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
 	e.data = e.data[:0]
-	e.addChanges(b)
+	e.addChanges(b, &j.choices.changes)
 	e.addRows(b)
 	stamps := column.Sized(e.vectors[0].Values, len(b.Changes))
 	for i := range stamps {
 		stamps[i] = b.Changes[i].Timestamp
 	}
-	e.addInstants(stamps)
+	e.addInstants(stamps, &j.choices.stamps)
 	for i := range b.Columns {
 		if c := &b.Columns[i]; c.Type.IsText() {
-			e.addCompressed(c.Text)
+			e.addPart(e.compress(c.Text, &j.choices.fields[i]))
 		} else if c.Type.Kind == value.Timestamp {
-			e.addInstants(c.Words)
+			e.addInstants(c.Words, &j.choices.fields[i])
 		}
 	}
 
 	page := &Page{data: slices.Clone(e.data), rows: int64(b.Rows())}
-	times := b.Columns[stream.Time].Words
+	times := b.Columns[j.stream.Time].Words
 	for i, change := range b.Changes {
 		if first, end := b.RowsOf(i); change.Op == batch.Put {
 			page.newest = max(page.newest, slices.Max(times[first:end]))
@@ -83,14 +74,9 @@ func (e *encoder) addPart(part []byte) {
 	e.data = append(binary.AppendUvarint(e.data, uint64(len(part))), part...)
 }
 
-func (e *encoder) addCompressed(part []byte) {
-	e.text = compressor.EncodeAll(part, e.text[:0])
-	e.addPart(e.text)
-}
-
 // addInstants writes a unit, and each instant as the step from the one before
 // in that unit. Packing would give every event the width of the latest straggler.
-func (e *encoder) addInstants(instants []int64) {
+func (e *encoder) addInstants(instants []int64, how *choice) {
 	unit := int64(column.CommonStep(instants, 0))
 	e.steps = binary.AppendVarint(e.steps[:0], unit)
 	var previous int64
@@ -98,13 +84,13 @@ func (e *encoder) addInstants(instants []int64) {
 		instant /= unit
 		e.steps, previous = binary.AppendVarint(e.steps, instant-previous), instant
 	}
-	e.addCompressed(e.steps)
+	e.addPart(e.compress(e.steps, how))
 }
 
 func decodeInstants(part []byte, instants []int64) error {
-	steps, err := decompressor.DecodeAll(part, nil)
+	steps, err := decompress(nil, part)
 	if err != nil {
-		return pages.Damaged("a journal page: %v", err)
+		return err
 	}
 	unit, at := binary.Varint(steps)
 	var instant int64
@@ -116,7 +102,7 @@ func decodeInstants(part []byte, instants []int64) error {
 	return nil
 }
 
-func (e *encoder) addChanges(b *batch.Batch) {
+func (e *encoder) addChanges(b *batch.Batch, how *choice) {
 	for i := range e.vectors {
 		e.vectors[i].Values = column.Sized(e.vectors[i].Values, len(b.Changes))
 	}
@@ -133,7 +119,7 @@ func (e *encoder) addChanges(b *batch.Batch) {
 		e.builder.Add(&e.vectors[i])
 	}
 	// Steps are nearly all one, and partitions come in stretches: both compress well.
-	e.addCompressed(e.builder.Finish())
+	e.addPart(e.compress(e.builder.Finish(), how))
 }
 
 func (e *encoder) addRows(b *batch.Batch) {
@@ -166,10 +152,8 @@ type parts struct {
 
 // split finds the parts of a page that has the fields of b. It reuses the memory of texts.
 func split(page []byte, b *batch.Batch, texts [][]byte) parts {
-	next := func() []byte {
-		size, at := binary.Uvarint(page)
-		part := page[at : at+int(size)]
-		page = page[at+int(size):]
+	next := func() (part []byte) {
+		part, page = cutPart(page)
 		return part
 	}
 	p := parts{changes: next(), rows: next(), stamps: next(), texts: column.Sized(texts, len(b.Columns))}
@@ -211,16 +195,14 @@ func (p *parts) decodeColumn(field int, c *batch.Column) (err error) {
 		end += uint32(size)
 		c.Ends = append(c.Ends, end)
 	}
-	if c.Text, err = decompressor.DecodeAll(p.texts[field], c.Text); err != nil {
-		return pages.Damaged("a journal page: %v", err)
-	}
-	return nil
+	c.Text, err = decompress(c.Text, p.texts[field])
+	return err
 }
 
 func (p *parts) decodeChanges(b *batch.Batch) error {
-	data, err := decompressor.DecodeAll(p.changes, nil)
+	data, err := decompress(nil, p.changes)
 	if err != nil {
-		return pages.Damaged("a journal page: %v", err)
+		return err
 	}
 	block := column.Block(data)
 	stamps := make([]int64, block.Rows())

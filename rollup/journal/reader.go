@@ -31,7 +31,7 @@ func (j *Journal) Reader(store pages.Store) *Reader {
 	}
 	r.unsaved = append(r.unsaved, j.pages...)
 	if rows := int64(j.gathered.Rows()); rows > 0 {
-		r.unsaved = append(r.unsaved, numbered{Encode(j.stream, j.gathered), j.firstRow + rows})
+		r.unsaved = append(r.unsaved, numbered{j.Encode(j.gathered), j.firstRow + rows})
 	}
 	return r
 }
