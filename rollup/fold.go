@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 
+	"golang.org/x/sync/errgroup"
+
 	"livecube/rollup/batch"
 	"livecube/rollup/column"
 	"livecube/schemas"
@@ -50,10 +52,8 @@ func (t *Table) Fold(p *Prepared) ([]batch.Reject, error) {
 func (t *Table) fold(p *Prepared) error {
 	before, b := t.current(), p.accepted
 	t.scratch.cubes = column.Sized(t.scratch.cubes, len(t.cubes))
-	for i, c := range t.cubes {
-		if err := t.numberInputs(c, &p.cubes[i], b.Rows()); err != nil {
-			return err
-		}
+	if err := t.numberInputs(p); err != nil {
+		return err
 	}
 	numbers := &t.scratch.numbers
 	if t.isKeyed() {
@@ -96,22 +96,48 @@ func (t *Table) noteBuffered() {
 	t.buffered.Store(bytes)
 }
 
-// numberInputs starts a cube's changes, turning its dictionary keys into ids.
-func (t *Table) numberInputs(c *cubeLayout, p *preparedCube, batchRows int) error {
-	changes := &t.scratch.cubes[c.index]
+// minSharedRows is the size from which a batch is worth several cores.
+const minSharedRows = 4096
+
+// numberInputs starts each cube's changes, and turns its dictionary keys into ids.
+func (t *Table) numberInputs(p *Prepared) error {
+	for i, c := range t.cubes {
+		t.scratch.cubes[i].start(c, &p.cubes[i], p.accepted.Rows())
+	}
+	var work errgroup.Group
+	for number := range t.dictionaries {
+		if p.accepted.Rows() >= minSharedRows {
+			work.Go(func() error { return t.intern(p, number) })
+		} else if err := t.intern(p, number); err != nil {
+			return err
+		}
+	}
+	return work.Wait()
+}
+
+func (changes *cubeChanges) start(c *cubeLayout, p *preparedCube, batchRows int) {
 	changes.rows, changes.current = p.rows, nil
 	changes.spare, changes.days = append(changes.spare, changes.days...), changes.days[:0]
 	changes.ids, changes.inputs = column.Sized(changes.ids, len(c.inputs)), column.Sized(changes.inputs, len(c.inputs))
 	for i, in := range c.inputs {
-		if in.dictionary == schemas.None {
-			changes.inputs[i] = p.inputs[i].numbers
-			continue
+		if changes.inputs[i] = p.inputs[i].numbers; in.dictionary != schemas.None {
+			changes.ids[i] = column.Sized(changes.ids[i], batchRows)
+			changes.inputs[i] = column.Vector{Values: changes.ids[i]}
 		}
-		changes.ids[i] = column.Sized(changes.ids[i], batchRows)
-		if err := t.dictionaries[in.dictionary].Intern(p.inputs[i].keys, p.rows, changes.ids[i]); err != nil {
-			return err
+	}
+}
+
+// intern numbers every input that uses one dictionary.
+func (t *Table) intern(p *Prepared, dictionary int) error {
+	for i, c := range t.cubes {
+		for j, in := range c.inputs {
+			if in.dictionary != dictionary {
+				continue
+			}
+			if err := t.dictionaries[dictionary].Intern(p.cubes[i].inputs[j].keys, p.cubes[i].rows, t.scratch.cubes[i].ids[j]); err != nil {
+				return err
+			}
 		}
-		changes.inputs[i] = column.Vector{Values: changes.ids[i]}
 	}
 	return nil
 }

@@ -34,6 +34,9 @@ const (
 // chunkRows is how many lookups share one hold of the lock, and overlap their cache misses.
 const chunkRows = 512
 
+// cachedEntries is the size up to which a dictionary stays in the processor's cache.
+const cachedEntries = 1 << 14
+
 var errFull = errors.New("a dictionary has given out all of its 4 billion ids: replay the stream to renumber it")
 
 // Dictionary maps byte strings to ids and back.
@@ -81,60 +84,101 @@ func (d *Dictionary) internChunk(keys *batch.Column, rows []int32, ids []int64) 
 		return err
 	}
 
-	var hashes, likely [chunkRows]uint32
-	for i, row := range rows {
-		hashes[i] = hash(keys.Bytes(int(row)))
+	var lookups chunk
+	d.matchHot(&lookups, keys, rows, ids)
+	missed := lookups.missed[:lookups.misses]
+	if err := d.siftCold(missed); err != nil {
+		return err
 	}
-	d.prefetch(hashes[:len(rows)], likely[:len(rows)])
-
-	for i, row := range rows {
-		key := keys.Bytes(int(row))
-		if len(key) == 0 {
-			ids[row] = empty
-			if keys.Nulls[row] {
-				ids[row] = Null
-			}
-			continue
+	for _, m := range missed {
+		id, err := d.intern(m, keys.Bytes(int(m.row)))
+		if err != nil {
+			return err
 		}
-		id := likely[i]
-		if !bytes.Equal(d.resident(id), key) {
-			var err error
-			if id, err = d.intern(hashes[i], key); err != nil {
-				return err
-			}
-		}
-		ids[row] = int64(id)
-		if d.marked != nil {
-			d.mark(id)
+		ids[m.row] = int64(id)
+	}
+	if d.marked != nil {
+		for _, row := range rows {
+			d.mark(uint32(ids[row]))
 		}
 	}
 	return nil
 }
 
-// prefetch finds each hash's likely id. Its loops have no dependent loads
-// across rows, so the processor waits for many cache misses at once.
-func (d *Dictionary) prefetch(hashes, likely []uint32) {
-	touched := d.touched
-	for _, h := range hashes {
-		touched += d.hot.slots[d.hot.home(h)]
+// chunk is the working memory of some lookups.
+type chunk struct {
+	hashes, likely [chunkRows]uint32
+	missed         [chunkRows]miss
+	misses         int
+}
+
+// miss is a row whose key was not found at once.
+type miss struct {
+	row  int32
+	hash uint32
+	// Of the segments, only [oldest, newest) can have it.
+	oldest, newest int32
+}
+
+// matchHot gives ids to the rows whose keys are the first under their hashes
+// in the hot table, and lists the others. Each loop takes one step for every
+// row, so that the processor waits for many cache misses at once.
+func (d *Dictionary) matchHot(c *chunk, keys *batch.Column, rows []int32, ids []int64) {
+	hashes, likely := c.hashes[:len(rows)], c.likely[:len(rows)]
+	for i, row := range rows {
+		hashes[i] = hash(keys.Bytes(int(row)))
+	}
+	touched, large := d.touched, d.hot.used > cachedEntries
+	if large {
+		for _, h := range hashes {
+			touched += d.hot.slots[d.hot.home(h)]
+		}
 	}
 	for i, h := range hashes {
 		likely[i] = d.hot.first(h)
 	}
-	for _, id := range likely {
-		if key := d.resident(id); len(key) > 0 {
-			touched += uint64(key[0])
+	// The compiler puts no write barrier on this array as long as it is indexed directly.
+	var held [chunkRows][]byte
+	for i, id := range likely {
+		held[i] = d.residentPage(id)
+	}
+	for i, id := range likely {
+		if held[i] != nil {
+			held[i] = valueAt(held[i], id%pageValues)
+		} else if int(id/pageValues) == len(d.full) {
+			held[i] = d.tail.at(id % pageValues)
+		}
+	}
+	if large {
+		for i := range rows {
+			if len(held[i]) > 0 {
+				touched += uint64(held[i][0])
+			}
 		}
 	}
 	d.touched = touched
+
+	for i, row := range rows {
+		switch key := keys.Bytes(int(row)); {
+		case len(key) == 0 && keys.Nulls[row]:
+			ids[row] = Null
+		case len(key) == 0:
+			ids[row] = empty
+		case bytes.Equal(held[i], key):
+			ids[row] = int64(likely[i])
+		default:
+			c.missed[c.misses] = miss{row: row, hash: hashes[i]}
+			c.misses++
+		}
+	}
 }
 
-func (d *Dictionary) intern(h uint32, key []byte) (uint32, error) {
-	id, err := d.findHot(h, key)
+func (d *Dictionary) intern(m miss, key []byte) (uint32, error) {
+	id, err := d.findHot(m.hash, key)
 	if id != Null || err != nil {
 		return id, err
 	}
-	if id, err = d.findCold(h, key); err != nil {
+	if id, err = d.findCold(d.segments[m.oldest:m.newest], m.hash, key); err != nil {
 		return Null, err
 	}
 	if id == Null {
@@ -143,7 +187,7 @@ func (d *Dictionary) intern(h uint32, key []byte) (uint32, error) {
 		}
 		id = d.add(key)
 	}
-	d.hot.insert(entryOf(h, id))
+	d.hot.insert(entryOf(m.hash, id))
 	return id, nil
 }
 
@@ -167,7 +211,7 @@ func (d *Dictionary) Find(key []byte) (id int64, found bool, err error) {
 	h := hash(key)
 	match, err := d.findHot(h, key)
 	if match == Null && err == nil {
-		match, err = d.findCold(h, key)
+		match, err = d.findCold(d.segments, h, key)
 	}
 	return int64(match), match != Null, err
 }

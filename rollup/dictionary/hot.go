@@ -1,6 +1,9 @@
 package dictionary
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // entry is a value's hash over its id. Zero is an empty slot.
 type entry = uint64
@@ -107,17 +110,27 @@ func (d *Dictionary) makeRoom(more int) error {
 }
 
 // cool drops the hot entries that a segment also has. If the others are many,
-// they first become a segment too.
+// they become a segment and go too. It works within the table's own memory.
 func (d *Dictionary) cool() {
-	var fresh []entry
-	for _, e := range d.hot.slots {
-		if uint32(e) >= d.indexed {
-			fresh = append(fresh, e)
-		}
+	isFresh := func(id uint32) bool { return id >= d.indexed }
+	if int(d.count-d.indexed) <= d.hotLimit/2 {
+		d.hot.refill(d.hot.used, isFresh)
+		return
 	}
-	if len(fresh) > d.hotLimit/2 {
+	fresh := slices.DeleteFunc(d.hot.slots, func(e entry) bool { return !isFresh(uint32(e)) })
+	if sortNearlySorted(fresh); len(fresh) > 0 {
 		d.segments = append(d.segments, d.newSegment(fresh))
-		d.indexed = d.count
 	}
-	d.hot.refill(d.hot.used, func(id uint32) bool { return id >= d.indexed })
+	clear(d.hot.slots)
+	d.hot.used, d.indexed = 0, d.count
+}
+
+// sortNearlySorted is an insertion sort, for entries in the order of their slots: few are far from their homes.
+func sortNearlySorted(entries []entry) {
+	for i, e := range entries {
+		for ; i > 0 && entries[i-1] > e; i-- {
+			entries[i] = entries[i-1]
+		}
+		entries[i] = e
+	}
 }

@@ -51,7 +51,7 @@ func Open(number int, saved Saved, pager *pages.Pager, hotLimit int) (*Dictionar
 	if d.count%pageValues == 0 {
 		return d, nil
 	}
-	tail := pages.Stored(pages.Values, d.pageID(uint32(len(d.full))))
+	tail := pages.Stored(pages.LastValues, uint64(d.number))
 	data, err := pager.Load(tail)
 	if err != nil {
 		return nil, err
@@ -97,8 +97,8 @@ func (d *Dictionary) Save(writes []pages.Write) (_ []pages.Write, saved Saved, d
 	for _, page := range c.dropped {
 		writes = append(writes, page.Delete())
 	}
-	if c.tailChanged && len(d.tail.ends) > 0 {
-		writes = append(writes, pages.New(pages.Values, d.pageID(uint32(len(d.full))), d.tail.encode()).Put())
+	if c.tailChanged { // it has a key apart, so that the full pages are only ever appended to the store
+		writes = append(writes, pages.New(pages.LastValues, uint64(d.number), d.tail.encode()).Put())
 	}
 	return writes, saved, func() {
 		for _, page := range c.added {

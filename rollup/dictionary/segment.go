@@ -4,16 +4,15 @@ import (
 	"slices"
 	"sort"
 
-	"livecube/rollup/column"
 	"livecube/rollup/pages"
 )
 
 const (
 	leafEntries = 512
-	// Each entry sets six bits of one word of the filter. At four entries a
-	// word, about one absent value in 250 reads a leaf in vain.
-	entriesPerFilterWord = 4
-	filterBitsPerEntry   = 6
+	// Each entry sets eight bits in one block of the filter, two in each of its
+	// words. About one absent value in 700 then reads a leaf in vain.
+	filterBlockBytes      = 32
+	entriesPerFilterBlock = 16
 )
 
 // segment is entries that left the hot table, sorted by hash. Its root page
@@ -30,31 +29,49 @@ type SavedSegment struct {
 	Entries int    `json:"entries"`
 }
 
-func (s SavedSegment) leafCount() int   { return (s.Entries + leafEntries - 1) / leafEntries }
-func (s SavedSegment) filterWords() int { return s.Entries/entriesPerFilterWord + 1 }
+func (s SavedSegment) leafCount() int    { return (s.Entries + leafEntries - 1) / leafEntries }
+func (s SavedSegment) filterBlocks() int { return s.Entries/entriesPerFilterBlock + 1 }
+func (s SavedSegment) filterBytes() int  { return filterBlockBytes * s.filterBlocks() }
 
-// filterBits returns the offset of a hash's word in the filter, and its bits there.
-func (s SavedSegment) filterBits(h uint32) (offset int, mask uint64) {
-	mixed := uint64(h) * 0x9e3779b97f4a7c15
-	for range filterBitsPerEntry {
-		mask |= 1 << (mixed >> 58)
-		mixed <<= 6
-	}
-	return 8 * int(uint64(h)*uint64(s.filterWords())>>32), mask
+// blockOf returns the block of the filter that a hash belongs to.
+func (s SavedSegment) blockOf(root []byte, h uint32) *[filterBlockBytes]byte {
+	return (*[filterBlockBytes]byte)(root[filterBlockBytes*(uint64(h)*uint64(s.filterBlocks())>>32):])
 }
 
+// filterBits is a hash's bits in each word of its block.
+type filterBits [filterBlockBytes / 8]uint64
+
+func filterBitsOf(h uint32) (bits filterBits) {
+	mixed := uint64(h) * 0x9e3779b97f4a7c15
+	for i := range bits {
+		bits[i] = 1<<(mixed>>59) | 1<<(32+mixed>>54&31)
+		mixed <<= 10
+	}
+	return bits
+}
+
+func (bits *filterBits) setIn(block *[filterBlockBytes]byte) {
+	for i, word := range bits {
+		le.PutUint64(block[8*i:], le.Uint64(block[8*i:])|word)
+	}
+}
+
+func (bits *filterBits) areIn(block *[filterBlockBytes]byte) bool {
+	return bits[0]&^le.Uint64(block[:])|bits[1]&^le.Uint64(block[8:])|bits[2]&^le.Uint64(block[16:])|bits[3]&^le.Uint64(block[24:]) == 0
+}
+
+// newSegment takes entries that are in order of hash.
 func (d *Dictionary) newSegment(entries []entry) *segment {
-	new(column.Sorter).Sort(entries)
 	s := &segment{SavedSegment: SavedSegment{Page: d.indexPage, Entries: len(entries)}}
 	d.indexPage += uint32(1 + s.leafCount())
 
-	root := make([]byte, 8*s.filterWords(), 8*s.filterWords()+4*s.leafCount())
+	root := make([]byte, s.filterBytes(), s.filterBytes()+4*s.leafCount())
 	for part := range slices.Chunk(entries, leafEntries) {
 		leaf := make([]byte, 0, 8*len(part))
 		for _, e := range part {
 			leaf = le.AppendUint64(leaf, e)
-			offset, mask := s.filterBits(uint32(e >> 32))
-			le.PutUint64(root[offset:], le.Uint64(root[offset:])|mask)
+			bits := filterBitsOf(uint32(e >> 32))
+			bits.setIn(s.blockOf(root, uint32(e>>32)))
 		}
 		root = le.AppendUint32(root, uint32(part[len(part)-1]>>32))
 		s.leaves = append(s.leaves, d.newPage(pages.ValueIndex, s.Page+1+uint32(len(s.leaves)), leaf))
@@ -71,8 +88,36 @@ func (d *Dictionary) openSegment(saved SavedSegment) *segment {
 	return s
 }
 
-func (d *Dictionary) findCold(h uint32, key []byte) (uint32, error) {
-	for _, s := range slices.Backward(d.segments) {
+// siftCold narrows the segments that may have each miss. It asks one filter
+// about all of them at a time, so that their cache misses overlap.
+func (d *Dictionary) siftCold(missed []miss) error {
+	if len(missed) == 0 || len(d.segments) == 0 {
+		return nil
+	}
+	var bits [chunkRows]filterBits
+	for i, m := range missed {
+		bits[i] = filterBitsOf(m.hash)
+	}
+	for n, s := range d.segments {
+		root, err := d.pager.Load(s.root)
+		if err != nil {
+			return err
+		}
+		saved := s.SavedSegment
+		for i := range missed {
+			if m := &missed[i]; bits[i].areIn(saved.blockOf(root, m.hash)) {
+				if m.newest == 0 {
+					m.oldest = int32(n)
+				}
+				m.newest = int32(n + 1)
+			}
+		}
+	}
+	return nil
+}
+
+func (d *Dictionary) findCold(segments []*segment, h uint32, key []byte) (uint32, error) {
+	for _, s := range slices.Backward(segments) {
 		if id, err := d.findIn(s, h, key); id != Null || err != nil {
 			return id, err
 		}
@@ -85,10 +130,10 @@ func (d *Dictionary) findIn(s *segment, h uint32, key []byte) (uint32, error) {
 	if err != nil {
 		return Null, err
 	}
-	if offset, mask := s.filterBits(h); le.Uint64(root[offset:])&mask != mask {
+	if bits := filterBitsOf(h); !bits.areIn(s.blockOf(root, h)) {
 		return Null, nil
 	}
-	lasts := root[8*s.filterWords():]
+	lasts := root[s.filterBytes():]
 	first := sort.Search(len(s.leaves), func(i int) bool { return le.Uint32(lasts[4*i:]) >= h })
 	for _, page := range s.leaves[first:] {
 		leaf, err := d.pager.Load(page)

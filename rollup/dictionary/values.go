@@ -76,16 +76,10 @@ func (d *Dictionary) add(key []byte) uint32 {
 	return d.count - 1
 }
 
-// resident returns an id's key if that takes no I/O, and otherwise nil.
-func (d *Dictionary) resident(id uint32) []byte {
-	n := int(id / pageValues)
-	if n == len(d.full) {
-		return d.tail.at(id % pageValues)
-	}
-	if page := d.full[n]; page != nil {
-		if data := page.Resident(); data != nil {
-			return valueAt(data, id%pageValues)
-		}
+// residentPage returns the full page that has an id if that takes no I/O, and otherwise nil.
+func (d *Dictionary) residentPage(id uint32) []byte {
+	if n := int(id / pageValues); n < len(d.full) && d.full[n] != nil {
+		return d.full[n].Resident()
 	}
 	return nil
 }
@@ -93,8 +87,11 @@ func (d *Dictionary) resident(id uint32) []byte {
 // key returns an id's key, which is blank if it was swept.
 func (d *Dictionary) key(id uint32) ([]byte, error) {
 	n := int(id / pageValues)
-	if n == len(d.full) || d.full[n] == nil {
-		return d.resident(id), nil
+	if n == len(d.full) {
+		return d.tail.at(id % pageValues), nil
+	}
+	if d.full[n] == nil {
+		return nil, nil
 	}
 	data, err := d.pager.Load(d.full[n])
 	if err != nil {

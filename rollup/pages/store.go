@@ -28,6 +28,7 @@ const (
 	RunRecord    Kind = 'r'
 	Block        Kind = 'b'
 	Values       Kind = 'v'
+	LastValues   Kind = 't'
 	ValueIndex   Kind = 'i'
 	KeyEntries   Kind = 'k'
 	Journal      Kind = 'j'
@@ -48,3 +49,30 @@ func (k Kind) End() []byte { return []byte{byte(k) + 1} }
 
 // Number reads the i-th number of a key.
 func Number(key []byte, i int) uint64 { return binary.BigEndian.Uint64(key[1+8*i:]) }
+
+// Series is keys that are mostly written in ascending order: those of a kind, and of one dictionary if it has several.
+type Series struct {
+	kind       Kind
+	dictionary uint32
+}
+
+func (k Kind) isByDictionary() bool { return k == Values || k == ValueIndex }
+
+// SeriesOf takes any key, and is of use only for a table's.
+func SeriesOf(key []byte) (s Series) {
+	if len(key) > 0 {
+		s.kind = Kind(key[0])
+	}
+	if s.kind.isByDictionary() && len(key) > 8 {
+		s.dictionary = uint32(Number(key, 0) >> 32)
+	}
+	return s
+}
+
+// Keys returns the range [from, to) of the series.
+func (s Series) Keys() (from, to []byte) {
+	if first := uint64(s.dictionary) << 32; s.kind.isByDictionary() {
+		return s.kind.Key(first), s.kind.Key(first + 1<<32)
+	}
+	return s.kind.Key(), s.kind.End()
+}
