@@ -46,6 +46,7 @@ func (db *DB) Commit(changes ...Change) error {
 		return err
 	}
 	return db.write(size, func(batch *pebble.Batch) (err error) {
+		db.edges.Store(new(bulkEdges(changes)))
 		var key []byte
 		for _, change := range changes {
 			for _, w := range change.Writes {

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -46,6 +47,8 @@ type DB struct {
 	commits uint64
 	dead    map[string]*deadSpan // by space
 	witness *atomicfs.Marker     // see checkCommits
+
+	edges atomic.Pointer[[][]byte] // see bulkEdges
 
 	using sync.RWMutex    // held to read by each operation, so that Close waits for them
 	life  context.Context // ends when Close begins
@@ -142,7 +145,7 @@ func (db *DB) pebbleOptions(fs vfs.FS, o Options) *pebble.Options {
 		L0StopWritesThreshold:       1 << 20,
 		// Merges delete most pages within seconds. Roomy upper levels let those meet their tombstones before they are copied far.
 		L0CompactionThreshold:     8,
-		L0CompactionFileThreshold: 32,
+		L0CompactionFileThreshold: 128,
 		LBaseMaxBytes:             256 << 20,
 		Logger:                    logger{db},
 		EventListener: &pebble.EventListener{
@@ -153,6 +156,7 @@ func (db *DB) pebbleOptions(fs vfs.FS, o Options) *pebble.Options {
 	if o.Ship != nil {
 		options.MaxManifestFileSize = 16 << 10 // each backup copies it whole; Pebble allows more where the tables are many
 	}
+	options.Experimental.SpanPolicyFunc = db.spanPolicy
 	options.TargetFileSizes[0] = 8 << 20
 	for i := range options.Levels {
 		options.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression } // pages come packed

@@ -76,6 +76,13 @@ func (s *saver) run() {
 		case <-e.ctx.Done():
 			return
 		}
+		// This checkpoint serves all who have asked so far. Another right after it would hold next to nothing.
+		s.busy.Store(true)
+		ticks.Reset(e.config.CheckpointInterval)
+		select {
+		case <-s.hurried:
+		default:
+		}
 		if s.checkpoint() != nil && e.pause(e.ctx) && e.db.Fault() == nil {
 			s.hurry()
 		}
