@@ -52,10 +52,11 @@ type fetcher struct {
 	maxBytes int32
 	inflater *inflater
 	arena    recordArena
+	spare    spareMemory
 }
 
 func newFetcher(c *Consumer, l *layout, broker int32, partitions []int32, from Cursor) *fetcher {
-	f := &fetcher{consumer: c, layout: l, broker: broker, maxBytes: firstFetchBytes, inflater: newInflater()}
+	f := &fetcher{consumer: c, layout: l, broker: broker, maxBytes: firstFetchBytes, inflater: newInflater(), spare: make(spareMemory, maxSpareMemories)}
 	for _, partition := range partitions {
 		epoch, known := from.Epochs[partition]
 		if !known {
@@ -139,9 +140,8 @@ func (f *fetcher) fetch(ctx context.Context) ([]format.Record, error) {
 			received += len(topic.Partitions[i].RecordBatches)
 		}
 	}
-	f.inflater.room, f.inflater.memory = 2*fetchBytes, nil
-	if received >= minPooledReply {
-		f.inflater.memory = fetchMemories.Get().(*fetchMemory)
+	f.inflater.room, f.inflater.memory = 2*fetchBytes, f.spare.take(received)
+	if f.inflater.memory != nil {
 		records = f.inflater.memory.records
 	}
 	for _, topic := range response.Topics {

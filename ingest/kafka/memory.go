@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,16 +16,39 @@ const minPooledReply = fetchBytes / 16
 type fetchMemory struct {
 	records []format.Record
 	bytes   []byte
+	home    spareMemory
 }
 
-var fetchMemories = sync.Pool{New: func() any { return &fetchMemory{bytes: make([]byte, 0, fetchBytes+fetchBytes/4)} }}
+// spareMemory is what released fetches have left. A sync.Pool would lose much
+// of it to the collector, which runs many times a second in a catch-up.
+type spareMemory chan *fetchMemory
+
+const maxSpareMemories = 4
+
+// take returns memory for a reply of some size. A small one needs none, and lets a spare one go.
+func (s spareMemory) take(replyBytes int) (m *fetchMemory) {
+	select {
+	case m = <-s:
+	default:
+	}
+	switch {
+	case replyBytes < minPooledReply:
+		return nil
+	case m == nil:
+		return &fetchMemory{bytes: make([]byte, 0, fetchBytes+fetchBytes/4), home: s}
+	}
+	return m
+}
 
 // Release lets a later fetch reuse the memory of the records, which must not be read again. It is optional.
 func (f Fetch) Release() {
 	if m := f.memory; m != nil {
 		clear(f.Records) // or they would keep the reply alive
 		m.records, m.bytes = f.Records[:0], m.bytes[:0]
-		fetchMemories.Put(m)
+		select {
+		case m.home <- m:
+		default:
+		}
 	}
 }
 
