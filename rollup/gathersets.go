@@ -191,7 +191,11 @@ func (m *setMerge) addResults(s *sheet, into *mergedSheet) error {
 			return err
 		}
 		s.groups.tuple(group, tuple)
+		known := into.groups.len()
 		results := into.results.of(into.groups.add(tuple))
+		if into.groups.len() > known {
+			return errDamagedPart
+		}
 		for i, slot := range s.fromSets {
 			if s.of[slot].Func != schemas.QuantileOf {
 				row[slot] = value.OfInt(row[slot].Word() + results[i].Word())
@@ -199,7 +203,6 @@ func (m *setMerge) addResults(s *sheet, into *mergedSheet) error {
 			results[i] = row[slot]
 		}
 	}
-	into.grow()
 	return nil
 }
 

@@ -59,7 +59,7 @@ func someOptions(random *rand.Rand) (cacheBytes int64, o rollup.Options) {
 	}
 }
 
-func succeed(t *testing.T, err error) {
+func succeed(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
