@@ -180,38 +180,22 @@ func (g *gathering) merge(sheets ...*sheet) error {
 	if err != nil {
 		return err
 	}
-	err = g.eachPart(parts, func(slice int, r *partReader) error {
-		for _, m := range g.merged {
-			if err := g.readStates(r, slice, m); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return g.mergeShared()
-}
-
-func (g *gathering) eachPart(parts [][]byte, read func(slice int, r *partReader) error) error {
 	for _, part := range parts {
 		g.replyBytes += int64(len(part))
 	}
 	for slice, part := range parts {
-		if part == nil {
-			continue
-		}
 		r := &partReader{rest: part}
-		if err := read(slice, r); err != nil {
-			return err
+		for _, m := range g.merged {
+			if err := g.readStates(r, slice, m); err != nil {
+				return err
+			}
 		}
 		if err := r.end(); err != nil {
 			return err
 		}
 		parts[slice], g.replyBytes = nil, g.replyBytes-int64(len(part))
 	}
-	return nil
+	return g.mergeShared()
 }
 
 // readKeys reads the keys of the next chunk, and returns its tuples one after another. The last chunk is empty.
@@ -273,7 +257,7 @@ func (g *gathering) readChunk(r *partReader, m *mergedSheet, groups []int32) err
 	}
 	for _, c := range m.states {
 		vectors := g.vectors[:c.vectors]
-		if c.resolve != nil {
+		if c.identify != nil {
 			vectors[0].Reset()
 			for range groups {
 				vectors[0].Values = append(vectors[0].Values, g.values.id(r.value()))

@@ -1,10 +1,14 @@
 package rollup
 
 import (
+	"bytes"
+	"cmp"
+	"hash/maphash"
 	"math/bits"
 	"slices"
 
 	"livecube/rollup/aggregate"
+	"livecube/rollup/column"
 	"livecube/schemas"
 	"livecube/schemas/value"
 )
@@ -33,7 +37,7 @@ func (g *gathering) sharedSeries() (shared [][]byte, err error) {
 			}
 			for named[series] = true; having != 0; having &= having - 1 {
 				slice := bits.TrailingZeros64(having)
-				shared[slice] = append(appendCount(shared[slice], len(name)), name...)
+				shared[slice] = appendBytes(shared[slice], name)
 			}
 		}
 	}
@@ -60,24 +64,26 @@ func (g *gathering) mergeShared() error {
 			g.need.Share, g.need.Shares = share, shares
 			err = g.mergeSets(shared)
 		}
-		if g.replyBytes = 0; !divisible || shares == maxShares || !NeedsMoreMemory(err) {
+		if !divisible || shares == maxShares || !NeedsMoreMemory(err) {
 			return err
 		}
 	}
 }
 
-// memberBytes is about what numbering a value takes, beside its own bytes.
-const memberBytes = 56
+// matchBytes is about what the front needs for each value that it matches.
+const matchBytes = 48
 
 // setMerge unites the slices' sets by value. It never decodes one: equal bytes are equal values.
 type setMerge struct {
 	*gathering
 	sheets []*sheet
-	idOf   map[string]int64 // from 1
-	held   int64            // bytes that idOf keeps
+	held   int64 // bytes beside the sheets
+}
 
-	part string  // being read; idOf has pieces of it
-	ids  []int64 // by the part's numbers, less one
+// setPart is what a setWriter wrote.
+type setPart struct {
+	sheets, members partReader
+	ids             []uint32 // by the part's number of a value; equal in all parts for equal values
 }
 
 // mergeSets asks for the sets of shared series, and adds what they give to the results.
@@ -93,9 +99,15 @@ func (g *gathering) mergeSets(shared [][]byte) error {
 	if err != nil {
 		return err
 	}
-	m := &setMerge{gathering: g, sheets: g.newSheets(), idOf: map[string]int64{}}
-	if err := g.eachPart(parts, func(_ int, r *partReader) error { return m.readPart(r) }); err != nil {
+	m := &setMerge{gathering: g, sheets: g.newSheets()}
+	matched, err := m.match(parts)
+	if err != nil {
 		return err
+	}
+	for i := range matched {
+		if err := m.readPart(&matched[i]); err != nil {
+			return err
+		}
 	}
 	for i, s := range m.sheets {
 		if err := m.addResults(s, g.merged[i]); err != nil {
@@ -105,79 +117,111 @@ func (g *gathering) mergeSets(shared [][]byte) error {
 	return nil
 }
 
-func (m *setMerge) readPart(r *partReader) error {
-	m.part, m.ids, m.held = string(r.rest), m.ids[:0], m.held+int64(len(r.rest))
+// match gives ids to the values of all the parts.
+func (m *setMerge) match(parts [][]byte) (matched []setPart, err error) {
+	var counts []int
+	var tables []partReader
+	var all int
+	for _, part := range parts {
+		if part == nil {
+			continue
+		}
+		r := partReader{rest: part}
+		sheets, count := partReader{rest: r.bytes()}, 0
+		tables = append(tables, r)
+		for size := r.count(len(r.rest)); size > 0; size = r.count(len(r.rest)) {
+			r.take(size - 1)
+			count++
+		}
+		matched, counts = append(matched, setPart{sheets: sheets, members: r}), append(counts, count)
+		all, m.held = all+count, m.held+int64(len(part)+count*matchBytes)
+	}
+	if err := m.checkSets(); err != nil {
+		return nil, err
+	}
+	values := make([][]byte, 0, all)
+	for i, r := range tables {
+		for range counts[i] {
+			values = append(values, r.take(r.count(len(r.rest))-1))
+		}
+	}
+	ids := numberEqual(values)
+	for i, count := range counts {
+		matched[i].ids, ids = ids[:count], ids[count:]
+	}
+	return matched, nil
+}
+
+// numberEqual gives values ids from 1, the same just where they are equal. It
+// sorts their hashes, since a table of millions would miss the cache for each.
+func numberEqual(values [][]byte) []uint32 {
+	seed, hashed, ids := maphash.MakeSeed(), make([]uint64, len(values)), make([]uint32, len(values))
+	for i, v := range values {
+		hashed[i], ids[i] = maphash.Bytes(seed, v)<<32|uint64(i), uint32(i+1)
+	}
+	new(column.Sorter).Sort(hashed)
+	for i, word := range hashed {
+		for j := i - 1; j >= 0 && hashed[j]>>32 == word>>32; j-- {
+			if own, other := uint32(word), uint32(hashed[j]); bytes.Equal(values[own], values[other]) {
+				ids[own] = ids[other]
+				break
+			}
+		}
+	}
+	return ids
+}
+
+func (m *setMerge) readPart(p *setPart) error {
 	for _, whole := range m.sheets {
 		for _, s := range whole.withPast() {
-			for n, tuples := m.readKeys(r, s); n > 0; n, tuples = m.readKeys(r, s) {
-				if err := m.readChunk(r, s, m.place(s, n, tuples)); err != nil {
+			for n, tuples := m.readKeys(&p.sheets, s); n > 0; n, tuples = m.readKeys(&p.sheets, s) {
+				if err := m.readChunk(p, s, m.place(s, n, tuples)); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	return nil
+	return cmp.Or(p.sheets.end(), p.members.end())
 }
 
-func (m *setMerge) readChunk(r *partReader, s *sheet, groups []int32) error {
+func (m *setMerge) readChunk(p *setPart, s *sheet, groups []int32) error {
 	s.present = append(s.present, groups...)
 	values := &m.vectors[0]
 	for _, c := range s.sets {
 		for _, group := range groups {
-			if c.resolve == nil {
-				r.vector(r.count(len(r.rest)), values)
-				c.Add(aggregate.Groups{All: group, Len: len(values.Values)}, values)
-			} else if err := m.readSet(r, c, group); err != nil {
+			if c.identify == nil {
+				p.sheets.vector(p.sheets.count(len(p.sheets.rest)), values)
+			} else if err := p.readSet(values); err != nil {
 				return err
+			}
+			c.Add(aggregate.Groups{All: group, Len: len(values.Values)}, values)
+			if len(values.Values) >= chunkRows && m.checkSets() != nil {
+				return m.checkSets()
 			}
 		}
 	}
 	return m.checkSets()
 }
 
-func (m *setMerge) readSet(r *partReader, c sheetColumn, group int32) error {
-	members := &m.vectors[0]
-	for {
-		members.Reset()
-		for len(members.Values) < chunkRows {
-			number := r.count(len(m.ids) + 1)
-			if number == 0 {
-				break
-			}
-			if number > len(m.ids) {
-				m.ids = append(m.ids, m.readValue(r))
-			}
-			members.Values = append(members.Values, m.ids[number-1])
-		}
-		if c.Add(aggregate.Groups{All: group, Len: len(members.Values)}, members); len(members.Values) < chunkRows {
-			return nil
-		}
-		if err := m.checkSets(); err != nil {
-			return err
-		}
+func (p *setPart) readSet(ids *column.Vector) error {
+	ids.Reset()
+	for range p.sheets.count(len(p.ids)) {
+		ids.Values = append(ids.Values, int64(p.ids[p.members.count(len(p.ids)-1)]))
 	}
-}
-
-func (m *setMerge) readValue(r *partReader) int64 {
-	size := len(r.bytes())
-	end := len(m.part) - len(r.rest)
-	v := m.part[end-size : end]
-	id, known := m.idOf[v]
-	if !known {
-		id = int64(len(m.idOf) + 1)
-		m.idOf[v], m.held = id, m.held+memberBytes
+	if p.members.damaged {
+		return errDamagedPart
 	}
-	return id
+	return nil
 }
 
 func (m *setMerge) checkSets() error {
-	bytes := m.held + 8*int64(len(m.ids))
+	held := m.held
 	for _, whole := range m.sheets {
 		for _, s := range whole.withPast() {
-			bytes += s.bytes()
+			held += s.bytes()
 		}
 	}
-	return m.checkLimits(bytes)
+	return m.checkLimits(held)
 }
 
 func (m *setMerge) addResults(s *sheet, into *mergedSheet) error {

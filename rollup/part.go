@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"livecube/rollup/aggregate"
 	"livecube/rollup/column"
 	"livecube/schemas"
@@ -65,7 +63,7 @@ func (p *Part) Give(ctx context.Context, need Need) ([]byte, error) {
 	if p.Select != nil {
 		give = p.giveOfSelect
 	}
-	w := &partWriter{ctx: ctx, need: need}
+	w := &partWriter{ctx: ctx, need: need, maxBytes: p.Env.MaxBytes}
 	err := give(w, p.Env)
 	p.Unfinished = w.unfinished
 	return w.out, err
@@ -128,16 +126,10 @@ func (p *Part) giveOfSelect(w *partWriter, env Env) error {
 type partWriter struct {
 	ctx        context.Context
 	need       Need
+	maxBytes   int64 // of the slice's own memory
 	out        []byte
 	unfinished bool
 
-	// The values in sets are numbered as they are first written.
-	met     level // by space and id
-	numbers []int // by met: from 1, or 0 outside the share
-	written int
-
-	ids     []uint32
-	scratch []byte
 	vectors [3]column.Vector
 }
 
@@ -186,50 +178,33 @@ func (w *partWriter) writeTally(q *query, s *schemas.Select) error {
 	return w.writeSheets(t.sheets(t.sets)...)
 }
 
-// writeSheets writes the groups of each sheet and of its past, in chunks that end with an empty one.
-func (w *partWriter) writeSheets(sheets ...*sheet) (err error) {
-	shared, r := map[string]bool{}, partReader{rest: w.need.Shared}
-	for len(r.rest) > 0 {
-		shared[string(r.bytes())] = true
+func (w *partWriter) writeSheets(sheets ...*sheet) error {
+	if len(w.need.Shared) > 0 {
+		return (&setWriter{partWriter: w}).write(sheets)
 	}
-	for i, whole := range sheets {
+	for _, whole := range sheets {
 		for _, s := range whole.withPast() {
-			groups, write := s.present, w.writeStates
-			if len(shared) == 0 {
-				w.unfinished = w.unfinished || len(groups) > 0 && len(whole.fromSets) > 0
-			} else if groups, err = s.groupsIn(shared, i, whole.seriesKeys()); err != nil {
+			w.unfinished = w.unfinished || len(s.present) > 0 && len(whole.fromSets) > 0
+			if err := w.writeChunks(s, s.present, w.writeStates); err != nil {
 				return err
-			} else {
-				write = w.writeSets
 			}
-			for chunk := range slices.Chunk(groups, chunkRows) {
-				if err := w.writeKeys(s, chunk); err != nil {
-					return err
-				}
-				if err := write(s, chunk); err != nil {
-					return err
-				}
-			}
-			w.out = appendCount(w.out, 0)
 		}
 	}
-	return w.checkLimits()
+	return nil
 }
 
-// groupsIn lists the groups of some series, each named by its sheet's number and its keys.
-func (s *sheet) groupsIn(series map[string]bool, number, keys int) (groups []int32, err error) {
-	tuple := make([]int64, len(s.groups))
-	var name []byte
-	for _, group := range s.present {
-		s.groups.tuple(group, tuple)
-		if name, err = s.appendKeys(appendCount(name[:0], number), tuple[len(tuple)-keys:]); err != nil {
-			return nil, err
+// writeChunks writes some groups' keys, and whatever else, in chunks that end with an empty one.
+func (w *partWriter) writeChunks(s *sheet, groups []int32, write func(*sheet, []int32) error) error {
+	for chunk := range slices.Chunk(groups, chunkRows) {
+		if err := w.writeKeys(s, chunk); err != nil {
+			return err
 		}
-		if series[string(name)] {
-			groups = append(groups, group)
+		if err := write(s, chunk); err != nil {
+			return err
 		}
 	}
-	return groups, nil
+	w.out = appendCount(w.out, 0)
+	return w.checkLimits()
 }
 
 func (w *partWriter) writeKeys(s *sheet, groups []int32) (err error) {
@@ -264,7 +239,7 @@ func (w *partWriter) writeStates(s *sheet, groups []int32) error {
 }
 
 func (w *partWriter) writeState(c sheetColumn, groups []int32) error {
-	if c.resolve != nil { // the least or greatest text, whose id would mean nothing elsewhere
+	if c.identify != nil { // the least or greatest text, whose id would mean nothing elsewhere
 		for _, group := range groups {
 			v, err := c.Finish(group)
 			if err != nil {
@@ -283,52 +258,4 @@ func (w *partWriter) writeState(c sheetColumn, groups []int32) error {
 		w.out = appendVector(w.out, &vectors[i])
 	}
 	return err
-}
-
-func (w *partWriter) writeSets(s *sheet, groups []int32) error {
-	for _, c := range s.sets {
-		for _, group := range groups {
-			if quantile, ok := c.accumulator.(*aggregate.Quantile); ok {
-				values := &w.vectors[0]
-				quantile.Values(group, values)
-				w.out = appendVector(appendCount(w.out, len(values.Values)), values)
-			} else if err := w.writeSet(c, group); err != nil {
-				return err
-			}
-			if err := w.checkLimits(); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// writeSet writes the numbers of a set's values, and a zero. A number's first use is followed by its value.
-func (w *partWriter) writeSet(c sheetColumn, group int32) error {
-	w.ids = aggregate.SetOf(c.accumulator.(aggregate.Accumulator), group).IDs(w.ids)
-	for _, id := range w.ids {
-		if at := int(w.met.number(pairOf(c.space, int64(id)))); at < len(w.numbers) {
-			if w.numbers[at] > 0 {
-				w.out = appendCount(w.out, w.numbers[at])
-			}
-			continue
-		}
-		v, err := c.resolve(int64(id))
-		if err != nil {
-			return err
-		}
-		w.scratch = value.AppendBinary(w.scratch[:0], v)
-		if w.need.Shares > 1 && xxhash.Sum64(w.scratch)%w.need.Shares != w.need.Share {
-			w.numbers = append(w.numbers, 0)
-			continue
-		}
-		w.written++
-		w.numbers = append(w.numbers, w.written)
-		w.out = append(appendCount(appendCount(w.out, w.written), len(w.scratch)), w.scratch...)
-		if w.written%chunkRows == 0 && w.checkLimits() != nil {
-			break
-		}
-	}
-	w.out = appendCount(w.out, 0)
-	return nil
 }

@@ -30,7 +30,7 @@ func rowsNeeded(s *schemas.Select, env Env) int {
 		rows = min(rows, env.MaxRows)
 	}
 	// One more shows that there is a next page, or that the rows are too many.
-	return min(rows, math.MaxInt-1-min(s.Result.Offset, math.MaxInt-1)) + min(s.Result.Offset, math.MaxInt-1) + 1
+	return int(min(uint64(s.Result.Offset)+uint64(rows)+1, math.MaxInt))
 }
 
 func (w *partWriter) writeList(q *query, s *schemas.Select, heading *Answer) error {

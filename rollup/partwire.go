@@ -16,6 +16,8 @@ var errDamagedPart = errors.New("a slice's part of the answer is damaged")
 
 func appendCount(dst []byte, n int) []byte { return binary.AppendUvarint(dst, uint64(n)) }
 
+func appendBytes(dst, b []byte) []byte { return append(appendCount(dst, len(b)), b...) }
+
 func appendNumbers(dst []byte, numbers ...int64) []byte {
 	for _, n := range numbers {
 		dst = binary.AppendVarint(dst, n)
@@ -82,8 +84,9 @@ func (r *partReader) number() int64 {
 }
 
 // bytes reads a length, and then that many.
-func (r *partReader) bytes() (b []byte) {
-	n := r.count(len(r.rest))
+func (r *partReader) bytes() []byte { return r.take(r.count(len(r.rest))) }
+
+func (r *partReader) take(n int) (b []byte) {
 	if n > len(r.rest) {
 		r.fail()
 		return nil

@@ -31,9 +31,10 @@ type sheet struct {
 // sheetColumn is one accumulator of a sheet.
 type sheetColumn struct {
 	accumulator
-	vectors int                // of a state
-	resolve aggregate.Resolver // nil unless it holds ids
-	space   int32              // equal where ids mean the same
+	vectors int // of a state
+	// identify is nil unless it holds ids. It appends bytes that are the same for an id's value on every slice.
+	identify func(dst []byte, id int64) ([]byte, error)
+	space    int // equal where ids mean the same
 }
 
 func needsSets(a schemas.Aggregate) bool {
@@ -123,7 +124,12 @@ func (q *query) sheetOf(c *cells) *sheet {
 		}
 		f, column := &q.cube.folds[i], sheetColumn{accumulator: a}
 		if f.Func == schemas.CountDistinct || f.Type.IsText() {
-			column.resolve, column.space = q.view.table.storedKey(q.cube, f.input).value, int32(q.cube.dictionaryOf(f.input))
+			column.space = q.cube.dictionaryOf(f.input)
+			values := q.view.table.dictionaries[column.space]
+			column.identify = func(dst []byte, id int64) ([]byte, error) {
+				key, err := values.Key(id)
+				return append(dst, key...), err
+			}
 		}
 		s.addColumn(f.Aggregate, column)
 	}
@@ -171,7 +177,8 @@ func (t *tally) sheets(sets []tallySet) []*sheet {
 			column := sheetColumn{accumulator: set.accumulators[slot]}
 			if in.numbering != nil {
 				sharing := func(other *tallyInput) bool { return other != nil && other.numbering == in.numbering }
-				column.resolve, column.space = in.value, int32(slices.IndexFunc(t.inputs, sharing))
+				column.space = slices.IndexFunc(t.inputs, sharing)
+				column.identify = func(dst []byte, id int64) ([]byte, error) { return value.AppendBinary(dst, in.values[id]), nil }
 			}
 			s.addColumn(s.of[slot], column)
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -25,6 +26,7 @@ type cluster struct {
 	*rig
 	slices []*rig
 
+	ended    atomic.Int32 // readings
 	mu       sync.Mutex
 	requests [][]byte
 	replied  int                                           // bytes
@@ -38,6 +40,7 @@ func (c *cluster) Ask(ctx context.Context, slice int, request []byte) ([]byte, e
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !bytes.Contains(request, []byte(`"Need"`)) { // it only ends a reading, some time after the answer
+		c.ended.Add(1)
 		return reply, err
 	}
 	if c.requests, c.replied = append(c.requests, request), c.replied+len(reply); c.tamper != nil && err == nil {
@@ -208,10 +211,8 @@ func TestDownloadIsOfOneMomentOfEachSlice(t *testing.T) {
 
 	last := c.requests[len(c.requests)-1]
 	mentions(t, string(last), `"Cursor"`)
+	c.until("the readings' end", func() bool { return c.ended.Load() == 2 })
 	_, err := c.slices[1].AnswerPart(t.Context(), last)
-	for ; err == nil; _, err = c.slices[1].AnswerPart(t.Context(), last) { // until the front's word has come
-		must(t, t.Context().Err())
-	}
 	refused(t, err, api.Unavailable, "ask again")
 }
 

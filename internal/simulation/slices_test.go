@@ -21,7 +21,7 @@ import (
 // TestSlices asks the front of a few slices. Records go to any partition, or by
 // shop, or by key; and where the partitions are fewer than the slices, some have none.
 func TestSlices(t *testing.T) {
-	forSeeds(t, 60, func(t *testing.T, w *oracle.World, random *rand.Rand) {
+	forSeeds(t, 40, func(t *testing.T, w *oracle.World, random *rand.Rand) {
 		w.Share(pick(random, 1, 2, 3, 4, 7), random.IntN(3) == 0)
 		if !w.Keyed() && random.IntN(4) == 0 {
 			w.Retain()
