@@ -225,6 +225,23 @@ func TestFrontMergesWithinItsMemory(t *testing.T) {
 	refused(t, err, api.Unanswerable, "128 KiB of memory")
 }
 
+func TestFrontAsksCrampedSlicesInPieces(t *testing.T) {
+	c := newCluster(t, salesFile, func(index int, r *rig) {
+		if index == 1 {
+			r.config.Memory = 1 << 20
+		}
+	})
+	var sales []string
+	for shop := range 5000 {
+		sales = append(sales, sale(fmt.Sprint(shop), "x", int64(shop)))
+	}
+	c.give(0, sales[4998:]...)
+	c.give(1, sales...)
+	top := api.Query{Cube: "sales", By: byShop.By, Order: []string{"-revenue"}, Limit: new(3)}
+	equal(t, "the top shops", rows(c.ask(top)), "4999 2 9998 1; 4998 2 9996 1; 4997 1 4997 1")
+	mentions(t, string(c.requests[len(c.requests)-1]), `"Piece"`)
+}
+
 func TestFrontFailsWithAnySlice(t *testing.T) {
 	c := newCluster(t, salesFile, nil)
 	c.give(0, sale("a", "x", 1))
