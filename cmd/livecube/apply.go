@@ -14,6 +14,9 @@ import (
 	"livecube/schemas/api"
 )
 
+// anyStream is the name by which an apply is cancelled. Any would do, and it may be building none.
+const anyStream = "-"
+
 func applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply -c FILE",
@@ -64,7 +67,7 @@ func apply(ctx context.Context, server *client.Client, request api.ApplyRequest)
 	if plan, err = server.Apply(ctx, request); err != nil {
 		return err
 	}
-	return followRebuild(ctx, server, *plan.Rebuild, interrupted.Done())
+	return followRebuild(ctx, server, anyStream, *plan.Rebuild, interrupted.Done())
 }
 
 func printPlan(plan api.ApplyPlan) error {
@@ -96,8 +99,8 @@ func cancelApply(ctx context.Context, server *client.Client) error {
 		return err
 	}
 	r := status.Rebuild
-	if r == nil || r.Kind != "apply" || r.State != api.Building || len(r.Streams) == 0 {
+	if r == nil || r.Kind != "apply" || r.State != api.Building {
 		return errors.New("no apply is under way")
 	}
-	return cancelRebuild(ctx, server, r.Streams[0])
+	return cancelRebuild(ctx, server, anyStream)
 }

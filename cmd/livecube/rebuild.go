@@ -18,7 +18,7 @@ const (
 
 // followRebuild shows the progress of a replay or an apply until it ends. If
 // interrupted it cancels the rebuild, and still reports what became of it.
-func followRebuild(ctx context.Context, server *client.Client, rebuild api.Rebuild, interrupted <-chan struct{}) error {
+func followRebuild(ctx context.Context, server *client.Client, stream string, rebuild api.Rebuild, interrupted <-chan struct{}) error {
 	const steps = 1000
 	bar := newProgressBar(rebuild.Kind, steps)
 	reported := time.Now()
@@ -26,10 +26,7 @@ func followRebuild(ctx context.Context, server *client.Client, rebuild api.Rebui
 		select {
 		case <-interrupted:
 			interrupted = nil
-			if len(rebuild.Streams) == 0 {
-				break // nothing to build, so it is about to end
-			}
-			if err := server.CancelRebuild(ctx, rebuild.Streams[0]); err != nil {
+			if err := server.CancelRebuild(ctx, stream); err != nil {
 				note("could not cancel: %v", err)
 			}
 		case <-time.After(pollInterval):

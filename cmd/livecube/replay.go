@@ -42,6 +42,6 @@ func replayCommand() *cobra.Command {
 			before = "is forgotten"
 		}
 		fmt.Printf("Replaying %s from %s. What came before %s.\n", stream, request.From, before)
-		return followRebuild(ctx, server, rebuild, interrupted.Done())
+		return followRebuild(ctx, server, stream, rebuild, interrupted.Done())
 	})
 }
