@@ -69,6 +69,7 @@ func (c *Config) Check() error {
 // Node is one process of a cluster. It is a serve.Backend and a serve.Push, and is safe for concurrent use.
 type Node struct {
 	*engine.Engine // the front
+	operating
 
 	config   Config
 	log      *slog.Logger

@@ -42,6 +42,7 @@ type slice struct {
 	released chan struct{}
 	current  atomic.Bool // it shows no less than any former owner did
 
+	carrier  carrier
 	sources  sources
 	sessions sessions
 	pusher   atomic.Pointer[pusher]
@@ -127,7 +128,7 @@ func (s *slice) hold(dir string) (err error) {
 		return fmt.Errorf("restoring its checkpoint: %w", err)
 	}
 	context.AfterFunc(s.ctx, func() { time.AfterFunc(lastShipTime, s.lease.Release) })
-	if s.engine, err = s.openEngine(s.engineConfig(stateDir)); err != nil {
+	if s.engine, err = n.openEngine(s.ctx, s.engineConfig(stateDir)); err != nil {
 		return err
 	}
 	defer func() {
@@ -138,6 +139,7 @@ func (s *slice) hold(dir string) (err error) {
 		}
 		s.log.Info("has given up the slice")
 	}()
+	s.carrier = carrier{book: &n.book, engine: s.engine, slice: s}
 	n.held[s.index].Store(s)
 	defer n.held[s.index].Store(nil)
 	for !s.lease.Valid() { // a former owner may still be answering
