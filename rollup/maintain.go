@@ -3,6 +3,8 @@ package rollup
 import (
 	"context"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -38,25 +40,33 @@ const (
 )
 
 // Maintain does the most pressing merge or summary, and reports whether there
-// was any. One goroutine calls it and Expire, beside folds and queries.
-func (t *Table) Maintain(ctx context.Context) (worked bool, err error) {
-	var best chore
+// was any. Given more cores, it does the merges of that many days side by side.
+// One goroutine calls it and Expire, beside folds and queries.
+func (t *Table) Maintain(ctx context.Context, cores int) (worked bool, err error) {
+	var chores []chore
 	for i, days := range t.current().days {
 		for _, d := range slices.Backward(days) {
-			if c := t.choreOf(ctx, t.cubes[i], d); c.rank > best.rank {
-				best = c
+			if c := t.choreOf(ctx, t.cubes[i], d); c.rank > 0 {
+				chores = append(chores, c)
 			}
 		}
 	}
-	if best.rank == 0 {
-		return false, nil
+	slices.SortStableFunc(chores, func(a, b chore) int { return b.rank - a.rank })
+	var work errgroup.Group
+	for i, c := range chores {
+		if i > 0 && (i >= cores || c.rank < mergeRank) {
+			break
+		}
+		work.Go(func() error {
+			swap, err := c.do()
+			if err == nil {
+				t.publish(swap, nil)
+			}
+			return err
+		})
 	}
-	swap, err := best.do()
-	if err != nil {
-		return false, err
-	}
-	t.publish(swap, nil)
-	return true, nil
+	err = work.Wait()
+	return len(chores) > 0 && err == nil, err
 }
 
 func (t *Table) choreOf(ctx context.Context, c *cubeLayout, d *day) chore {

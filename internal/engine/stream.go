@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"livecube/rollup"
@@ -93,11 +94,18 @@ func (s *stream) maintain(ctx context.Context) {
 	}
 }
 
+// memoryPerMerge is how much of the budget allows one more merge at a time.
+const memoryPerMerge = 512 << 20
+
 func (s *stream) maintainOnce(ctx context.Context) (worked bool, err error) {
 	if !s.hasRoom() {
 		return false, nil
 	}
-	merged, err := s.table.Maintain(ctx)
+	cores := 1 // the others are for queries and feeds
+	if s.report().behind() {
+		cores = min(runtime.GOMAXPROCS(0), int(s.engine.config.Memory/memoryPerMerge))
+	}
+	merged, err := s.table.Maintain(ctx, cores)
 	if err != nil {
 		return false, err
 	}

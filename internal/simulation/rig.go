@@ -95,7 +95,7 @@ func (r *Rig) Settle(ctx context.Context) error {
 		r.Table.Tick()
 	}
 	for {
-		if worked, err := r.Table.Maintain(ctx); err != nil || !worked {
+		if worked, err := r.Table.Maintain(ctx, 3); err != nil || !worked {
 			return err
 		}
 	}

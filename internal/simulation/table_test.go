@@ -183,7 +183,7 @@ func (s *tableRun) crash() {
 func (s *tableRun) maintain() {
 	s.rig.Table.Tick()
 	for range s.random.IntN(6) {
-		_, err := s.rig.Table.Maintain(s.t.Context())
+		_, err := s.rig.Table.Maintain(s.t.Context(), 1)
 		succeed(s.t, err)
 	}
 }
