@@ -52,7 +52,7 @@ func (t *Table) Fold(p *Prepared) ([]batch.Reject, error) {
 func (t *Table) fold(p *Prepared) error {
 	before, b := t.current(), p.accepted
 	t.scratch.cubes = column.Sized(t.scratch.cubes, len(t.cubes))
-	if err := t.numberInputs(p); err != nil {
+	if err := t.numberInputs(p, before); err != nil {
 		return err
 	}
 	numbers := &t.scratch.numbers
@@ -100,13 +100,15 @@ func (t *Table) noteBuffered() {
 const minSharedRows = 4096
 
 // numberInputs starts each cube's changes, and turns its dictionary keys into ids.
-func (t *Table) numberInputs(p *Prepared) error {
+func (t *Table) numberInputs(p *Prepared, before *state) error {
 	for i, c := range t.cubes {
 		t.scratch.cubes[i].start(c, &p.cubes[i], p.accepted.Rows())
 	}
+	// The first rows after a restart make each dictionary read its recent values.
+	shared := p.accepted.Rows() >= minSharedRows || before.NextRow == t.openedRow
 	var work errgroup.Group
 	for number := range t.dictionaries {
-		if p.accepted.Rows() >= minSharedRows {
+		if shared {
 			work.Go(func() error { return t.intern(p, number) })
 		} else if err := t.intern(p, number); err != nil {
 			return err

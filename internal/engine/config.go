@@ -31,7 +31,7 @@ const (
 	unsavedShare    = 32
 	keyCacheShare   = 16 // for each keyed stream
 	keptShare       = 32 // for each stream's repeated queries
-	hotShare        = 32 // for each dictionary's hash table
+	hotShare        = 16 // for each dictionary's hash table
 )
 
 // Config configures an Engine. File, Limits, Dir and Kafka are required.

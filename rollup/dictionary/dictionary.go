@@ -20,6 +20,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"livecube/rollup/batch"
+	"livecube/rollup/column"
 	"livecube/rollup/pages"
 )
 
@@ -59,43 +60,50 @@ type Dictionary struct {
 	indexPage uint32 // the next number for a segment's page
 
 	changes
+	scratch lookups
 	touched uint64 // keeps loads that only warm the processor's cache from being compiled away
 	unsaved atomic.Int64
 }
 
-func hash(key []byte) uint32 { return uint32(xxh3.Hash(key) >> 32) }
+// digest is a key's whole hash. Entries hold its upper half, and filters use the rest too.
+type digest uint64
+
+func digestOf(key []byte) digest { return digest(xxh3.Hash(key)) }
+
+func (g digest) hash() uint32 { return uint32(g >> 32) }
 
 // Intern sets ids[row] for each of the rows, numbering the keys that are new.
 func (d *Dictionary) Intern(keys *batch.Column, rows []int32, ids []int64) error {
-	for len(rows) > 0 {
-		n := min(len(rows), chunkRows)
-		if err := d.internChunk(keys, rows[:n], ids); err != nil {
+	s := &d.scratch
+	s.digests = column.Sized(s.digests, len(rows))
+	for i, row := range rows {
+		s.digests[i] = digestOf(keys.Bytes(int(row)))
+	}
+	if err := d.sift(s); err != nil {
+		return err
+	}
+	for from := 0; from < len(rows); from += chunkRows {
+		if err := d.internChunk(keys, rows[from:min(from+chunkRows, len(rows))], from, ids); err != nil {
 			return err
 		}
-		rows = rows[n:]
 	}
 	return nil
 }
 
-func (d *Dictionary) internChunk(keys *batch.Column, rows []int32, ids []int64) error {
+// internChunk takes the rows that Intern was given from some place on.
+func (d *Dictionary) internChunk(keys *batch.Column, rows []int32, from int, ids []int64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := d.makeRoom(len(rows)); err != nil {
 		return err
 	}
-
-	var lookups chunk
-	d.matchHot(&lookups, keys, rows, ids)
-	missed := lookups.missed[:lookups.misses]
-	if err := d.siftCold(missed); err != nil {
-		return err
-	}
-	for _, m := range missed {
-		id, err := d.intern(m, keys.Bytes(int(m.row)))
+	digests := d.scratch.digests[from:][:len(rows)]
+	for _, i := range d.matchHot(keys, rows, digests, ids) {
+		id, err := d.intern(digests[i], keys.Bytes(int(rows[i])), d.scratch.suspects(d.segments, from+int(i)))
 		if err != nil {
 			return err
 		}
-		ids[m.row] = int64(id)
+		ids[rows[i]] = int64(id)
 	}
 	if d.marked != nil {
 		for _, row := range rows {
@@ -105,37 +113,18 @@ func (d *Dictionary) internChunk(keys *batch.Column, rows []int32, ids []int64) 
 	return nil
 }
 
-// chunk is the working memory of some lookups.
-type chunk struct {
-	hashes, likely [chunkRows]uint32
-	missed         [chunkRows]miss
-	misses         int
-}
-
-// miss is a row whose key was not found at once.
-type miss struct {
-	row  int32
-	hash uint32
-	// Of the segments, only [oldest, newest) can have it.
-	oldest, newest int32
-}
-
 // matchHot gives ids to the rows whose keys are the first under their hashes
-// in the hot table, and lists the others. Each loop takes one step for every
+// in the hot table, and returns the places of the others. Each loop takes one step for every
 // row, so that the processor waits for many cache misses at once.
-func (d *Dictionary) matchHot(c *chunk, keys *batch.Column, rows []int32, ids []int64) {
-	hashes, likely := c.hashes[:len(rows)], c.likely[:len(rows)]
-	for i, row := range rows {
-		hashes[i] = hash(keys.Bytes(int(row)))
-	}
+func (d *Dictionary) matchHot(keys *batch.Column, rows []int32, digests []digest, ids []int64) []int32 {
+	var likelyIDs [chunkRows]uint32
+	likely, missed := likelyIDs[:len(rows)], d.scratch.missed[:0]
 	touched, large := d.touched, d.hot.used > cachedEntries
 	if large {
-		for _, h := range hashes {
-			touched += d.hot.slots[d.hot.home(h)]
-		}
+		touched += d.hot.touch(digests)
 	}
-	for i, h := range hashes {
-		likely[i] = d.hot.first(h)
+	for i, g := range digests {
+		likely[i] = d.hot.first(g.hash())
 	}
 	// The compiler puts no write barrier on this array as long as it is indexed directly.
 	var held [chunkRows][]byte
@@ -167,18 +156,18 @@ func (d *Dictionary) matchHot(c *chunk, keys *batch.Column, rows []int32, ids []
 		case bytes.Equal(held[i], key):
 			ids[row] = int64(likely[i])
 		default:
-			c.missed[c.misses] = miss{row: row, hash: hashes[i]}
-			c.misses++
+			missed = append(missed, int32(i))
 		}
 	}
+	return missed
 }
 
-func (d *Dictionary) intern(m miss, key []byte) (uint32, error) {
-	id, err := d.findHot(m.hash, key)
+func (d *Dictionary) intern(g digest, key []byte, suspects []*segment) (uint32, error) {
+	id, err := d.findHot(g.hash(), key)
 	if id != Null || err != nil {
 		return id, err
 	}
-	if id, err = d.findCold(d.segments[m.oldest:m.newest], m.hash, key); err != nil {
+	if id, err = d.findCold(suspects, g, key); err != nil {
 		return Null, err
 	}
 	if id == Null {
@@ -187,7 +176,7 @@ func (d *Dictionary) intern(m miss, key []byte) (uint32, error) {
 		}
 		id = d.add(key)
 	}
-	d.hot.insert(entryOf(m.hash, id))
+	d.hot.insert(entryOf(g.hash(), id))
 	return id, nil
 }
 
@@ -208,10 +197,10 @@ func (d *Dictionary) Find(key []byte) (id int64, found bool, err error) {
 			return Null, false, err
 		}
 	}
-	h := hash(key)
-	match, err := d.findHot(h, key)
+	g := digestOf(key)
+	match, err := d.findHot(g.hash(), key)
 	if match == Null && err == nil {
-		match, err = d.findCold(d.segments, h, key)
+		match, err = d.findCold(d.segments, g, key)
 	}
 	return int64(match), match != Null, err
 }

@@ -40,6 +40,14 @@ func (t *hotTable) insert(e entry) {
 	t.used++
 }
 
+// touch brings the homes of digests into the processor's cache, all at once. Its result only keeps the loads from being compiled away.
+func (t *hotTable) touch(digests []digest) (sum uint64) {
+	for _, g := range digests {
+		sum += t.slots[t.home(g.hash())]
+	}
+	return sum
+}
+
 // first returns the first id under a hash, or Null.
 func (t *hotTable) first(h uint32) uint32 {
 	for slot := t.home(h); ; slot = t.next(slot) {
@@ -77,22 +85,15 @@ func (d *Dictionary) warmUp() error {
 	if d.warm {
 		return nil
 	}
-	var entries []entry
-	for id := d.indexed; id < d.count; id++ {
-		key, err := d.key(id)
-		if err != nil {
-			return err
+	d.hot = newHotTable(int(d.count - d.indexed))
+	err := d.eachDigest(d.indexed, d.count, true, func(digests []digest, ids []uint32) {
+		d.touched += d.hot.touch(digests)
+		for i, g := range digests {
+			d.hot.insert(entryOf(g.hash(), ids[i]))
 		}
-		if len(key) > 0 {
-			entries = append(entries, entryOf(hash(key), id))
-		}
-	}
-	d.hot = newHotTable(len(entries))
-	for _, e := range entries {
-		d.hot.insert(e)
-	}
-	d.warm = true
-	return nil
+	})
+	d.warm = err == nil
+	return err
 }
 
 // makeRoom readies the hot table for more entries.
@@ -101,7 +102,9 @@ func (d *Dictionary) makeRoom(more int) error {
 		return err
 	}
 	if d.hot.used+more > d.hotLimit {
-		d.cool()
+		if err := d.cool(); err != nil {
+			return err
+		}
 	}
 	if !d.hot.fits(more) {
 		d.hot.refill(d.hot.used+more, func(uint32) bool { return true })
@@ -111,18 +114,25 @@ func (d *Dictionary) makeRoom(more int) error {
 
 // cool drops the hot entries that a segment also has. If the others are many,
 // they become a segment and go too. It works within the table's own memory.
-func (d *Dictionary) cool() {
+func (d *Dictionary) cool() error {
 	isFresh := func(id uint32) bool { return id >= d.indexed }
 	if int(d.count-d.indexed) <= d.hotLimit/2 {
 		d.hot.refill(d.hot.used, isFresh)
-		return
+		return nil
 	}
 	fresh := slices.DeleteFunc(d.hot.slots, func(e entry) bool { return !isFresh(uint32(e)) })
+	d.hot.used = 0
+	defer clear(d.hot.slots)
 	if sortNearlySorted(fresh); len(fresh) > 0 {
-		d.segments = append(d.segments, d.newSegment(fresh))
+		s, err := d.newSegment(fresh)
+		if err != nil {
+			d.warm = false // so that the table is filled again
+			return err
+		}
+		d.segments = append(d.segments, s)
 	}
-	clear(d.hot.slots)
-	d.hot.used, d.indexed = 0, d.count
+	d.indexed = d.count
+	return nil
 }
 
 // sortNearlySorted is an insertion sort, for entries in the order of their slots: few are far from their homes.

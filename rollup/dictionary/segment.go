@@ -10,7 +10,7 @@ import (
 const (
 	leafEntries = 512
 	// Each entry sets eight bits in one block of the filter, two in each of its
-	// words. About one absent value in 700 then reads a leaf in vain.
+	// words. About one absent value in 1,000 then reads a leaf in vain.
 	filterBlockBytes      = 32
 	entriesPerFilterBlock = 16
 )
@@ -41,8 +41,8 @@ func (s SavedSegment) blockOf(root []byte, h uint32) *[filterBlockBytes]byte {
 // filterBits is a hash's bits in each word of its block.
 type filterBits [filterBlockBytes / 8]uint64
 
-func filterBitsOf(h uint32) (bits filterBits) {
-	mixed := uint64(h) * 0x9e3779b97f4a7c15
+func filterBitsOf(g digest) (bits filterBits) {
+	mixed := uint64(g) * 0x9e3779b97f4a7c15
 	for i := range bits {
 		bits[i] = 1<<(mixed>>59) | 1<<(32+mixed>>54&31)
 		mixed <<= 10
@@ -60,24 +60,35 @@ func (bits *filterBits) areIn(block *[filterBlockBytes]byte) bool {
 	return bits[0]&^le.Uint64(block[:])|bits[1]&^le.Uint64(block[8:])|bits[2]&^le.Uint64(block[16:])|bits[3]&^le.Uint64(block[24:]) == 0
 }
 
-// newSegment takes entries that are in order of hash.
-func (d *Dictionary) newSegment(entries []entry) *segment {
+// newSegment takes entries that are in order of hash. It reads their values for the rest of their digests.
+func (d *Dictionary) newSegment(entries []entry) (*segment, error) {
 	s := &segment{SavedSegment: SavedSegment{Page: d.indexPage, Entries: len(entries)}}
-	d.indexPage += uint32(1 + s.leafCount())
-
+	first, last := uint32(entries[0]), uint32(entries[0])
+	for _, e := range entries {
+		first, last = min(first, uint32(e)), max(last, uint32(e))
+	}
 	root := make([]byte, s.filterBytes(), s.filterBytes()+4*s.leafCount())
+	err := d.eachDigest(first, last+1, false, func(digests []digest, _ []uint32) {
+		for _, g := range digests {
+			bits := filterBitsOf(g)
+			bits.setIn(s.blockOf(root, g.hash()))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	d.indexPage += uint32(1 + s.leafCount())
 	for part := range slices.Chunk(entries, leafEntries) {
 		leaf := make([]byte, 0, 8*len(part))
 		for _, e := range part {
 			leaf = le.AppendUint64(leaf, e)
-			bits := filterBitsOf(uint32(e >> 32))
-			bits.setIn(s.blockOf(root, uint32(e>>32)))
 		}
 		root = le.AppendUint32(root, uint32(part[len(part)-1]>>32))
 		s.leaves = append(s.leaves, d.newPage(pages.ValueIndex, s.Page+1+uint32(len(s.leaves)), leaf))
 	}
 	s.root = d.newPage(pages.ValueIndex, s.Page, root)
-	return s
+	return s, nil
 }
 
 func (d *Dictionary) openSegment(saved SavedSegment) *segment {
@@ -88,49 +99,22 @@ func (d *Dictionary) openSegment(saved SavedSegment) *segment {
 	return s
 }
 
-// siftCold narrows the segments that may have each miss. It asks one filter
-// about all of them at a time, so that their cache misses overlap.
-func (d *Dictionary) siftCold(missed []miss) error {
-	if len(missed) == 0 || len(d.segments) == 0 {
-		return nil
-	}
-	var bits [chunkRows]filterBits
-	for i, m := range missed {
-		bits[i] = filterBitsOf(m.hash)
-	}
-	for n, s := range d.segments {
-		root, err := d.pager.Load(s.root)
-		if err != nil {
-			return err
-		}
-		saved := s.SavedSegment
-		for i := range missed {
-			if m := &missed[i]; bits[i].areIn(saved.blockOf(root, m.hash)) {
-				if m.newest == 0 {
-					m.oldest = int32(n)
-				}
-				m.newest = int32(n + 1)
-			}
-		}
-	}
-	return nil
-}
-
-func (d *Dictionary) findCold(segments []*segment, h uint32, key []byte) (uint32, error) {
+func (d *Dictionary) findCold(segments []*segment, g digest, key []byte) (uint32, error) {
 	for _, s := range slices.Backward(segments) {
-		if id, err := d.findIn(s, h, key); id != Null || err != nil {
+		if id, err := d.findIn(s, g, key); id != Null || err != nil {
 			return id, err
 		}
 	}
 	return Null, nil
 }
 
-func (d *Dictionary) findIn(s *segment, h uint32, key []byte) (uint32, error) {
+func (d *Dictionary) findIn(s *segment, g digest, key []byte) (uint32, error) {
 	root, err := d.pager.Load(s.root)
 	if err != nil {
 		return Null, err
 	}
-	if bits := filterBitsOf(h); !bits.areIn(s.blockOf(root, h)) {
+	h := g.hash()
+	if bits := filterBitsOf(g); !bits.areIn(s.blockOf(root, h)) {
 		return Null, nil
 	}
 	lasts := root[s.filterBytes():]

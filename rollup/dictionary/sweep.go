@@ -121,12 +121,15 @@ func (d *Dictionary) sweepSegment(s *segment) error {
 	if len(kept) > s.Entries/2 {
 		return nil
 	}
-	d.dropped = append(append(d.dropped, s.root), s.leaves...)
-	at := slices.Index(d.segments, s)
-	if len(kept) == 0 {
-		d.segments = slices.Delete(d.segments, at, at+1)
-	} else {
-		d.segments[at] = d.newSegment(kept)
+	var smaller []*segment
+	if len(kept) > 0 {
+		rest, err := d.newSegment(kept)
+		if err != nil {
+			return err
+		}
+		smaller = append(smaller, rest)
 	}
+	at := slices.Index(d.segments, s)
+	d.segments, d.dropped = slices.Replace(d.segments, at, at+1, smaller...), append(append(d.dropped, s.root), s.leaves...)
 	return nil
 }

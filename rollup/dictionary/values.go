@@ -3,6 +3,7 @@ package dictionary
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"livecube/rollup/pages"
 )
@@ -98,4 +99,51 @@ func (d *Dictionary) key(id uint32) ([]byte, error) {
 		return nil, err
 	}
 	return valueAt(data, id%pageValues), nil
+}
+
+// eachDigest visits the values in [from, to) that were not swept, a page at a
+// time and in any order. The pages that are not in memory come from one scan,
+// which is much faster than loading each; with keep, they go to the cache.
+func (d *Dictionary) eachDigest(from, to uint32, keep bool, visit func([]digest, []uint32)) error {
+	digests, ids := make([]digest, 0, pageValues), make([]uint32, 0, pageValues)
+	take := func(n uint32, page []byte) {
+		digests, ids = digests[:0], ids[:0]
+		for id := max(from, n*pageValues); id < to && id/pageValues == n; id++ {
+			if key := valueAt(page, id%pageValues); len(key) > 0 {
+				digests, ids = append(digests, digestOf(key)), append(ids, id)
+			}
+		}
+		visit(digests, ids)
+	}
+
+	absent := map[uint32]bool{}
+	var firstAbsent, endAbsent uint32
+	for n := from / pageValues; from < to && n <= (to-1)/pageValues; n++ {
+		if page := d.residentPage(n * pageValues); page != nil {
+			take(n, page)
+		} else if int(n) == len(d.full) {
+			take(n, d.tail.encode())
+		} else if d.full[n] != nil {
+			if len(absent) == 0 {
+				firstAbsent = n
+			}
+			absent[n], endAbsent = true, n+1
+		}
+	}
+	if len(absent) == 0 {
+		return nil
+	}
+	err := d.pager.Store.Scan(pages.Values.Key(d.pageID(firstAbsent)), pages.Values.Key(d.pageID(endAbsent)), func(key, page []byte) error {
+		if n := uint32(pages.Number(key, 0)); absent[n] {
+			delete(absent, n)
+			if take(n, page); keep {
+				d.pager.Keep(d.full[n], slices.Clone(page))
+			}
+		}
+		return nil
+	})
+	if err == nil && len(absent) > 0 {
+		return pages.Damaged("dictionary %d lacks %d of its pages", d.number, len(absent))
+	}
+	return err
 }
