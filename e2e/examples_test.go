@@ -16,6 +16,7 @@ import (
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
 
+	"livecube/internal/kafkatest"
 	"livecube/internal/testenv"
 )
 
@@ -117,7 +118,7 @@ func (a *audience) shows(when string, within time.Duration, column string, want 
 func TestExamplesFollowEveryRule(t *testing.T) {
 	sh := newShell(t)
 	site := serveExamplePage(sh)
-	bus := runNATSServer(t, &natsserver.Options{MaxPayload: 1 << 10, Websocket: natsserver.WebsocketOpts{Host: "127.0.0.1", Port: -1, NoTLS: true}})
+	bus := runNATSServer(t, &natsserver.Options{MaxPayload: 1 << 10, Websocket: plainWebSocket})
 	examples := startExamples(sh, bus.ClientURL(), exampleFeed, site+"#server="+bus.WebsocketURL())
 	relay := newRelay(t, bus.ClientURL())
 	sh.write("cube.yaml", exampleCube)
@@ -252,6 +253,35 @@ func TestExamplesFollowANamedFeedWithTokens(t *testing.T) {
 	send("2026-03-01 11:10,1,42,tea,16\n")
 	examples.shows("after an order moved", patience, "time", map[string]string{"2026-03-01T10:00:00Z": "6.00", "2026-03-01T11:00:00Z": "16.00"})
 }
+
+func TestExamplesFollowAFeedFromNodeToNode(t *testing.T) {
+	sh := newShell(t)
+	site := serveExamplePage(sh)
+	bus := runNATSServer(t, &natsserver.Options{JetStream: true, StoreDir: t.TempDir(), Websocket: plainWebSocket})
+	broker := kafkatest.NewFake(t)
+	broker.Create("orders", 2)
+	sh.write("cube.yaml", exampleCube)
+	join := func(data string) *server {
+		return sh.launch("serve", "-c", "cube.yaml", "--data", data, "--clock", exampleClock,
+			"--cluster", "c", "--slices", "2", "--kafka", broker.Addrs[0], "--nats", bus.ClientURL())
+	}
+	sell := func(id int, goods string) {
+		broker.Produce("orders", int32(id%2), fmt.Sprintf(`{"at":%q,"id":%d,"shop":"a.b","goods":%q,"amount":%[2]d}`, exampleClock, id, goods))
+	}
+
+	first := join("first")
+	examples := startExamples(sh, bus.ClientURL(), exampleFeed, site+"#server="+bus.WebsocketURL())
+	sell(1, "tea")
+	sell(2, "mug")
+	examples.shows("on the first node", patience, "goods", map[string]string{"tea": "1.00", "mug": "2.00"})
+	join("second")
+	sell(2, "pot")
+	first.stop()
+	sell(4, "tea")
+	examples.shows("on the second", patience, "goods", map[string]string{"tea": "5.00", "pot": "2.00"})
+}
+
+var plainWebSocket = natsserver.WebsocketOpts{Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoTLS: true}
 
 // runNATSServer runs a NATS server on a free port of loopback until the test ends.
 func runNATSServer(t *testing.T, options *natsserver.Options) *natsserver.Server {
