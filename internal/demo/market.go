@@ -70,6 +70,9 @@ func NewMarket(seed uint64) (*Market, error) {
 	return m, nil
 }
 
+// NumberAfter starts the orders' numbers past n, so that they replace none of an earlier market's.
+func (m *Market) NumberAfter(n int) { m.placed = n }
+
 // session is one shopper looking at a few goods, and perhaps putting the last in the cart and buying it.
 func (m *Market) session(s shop, at time.Time) {
 	shopper := m.shopper(s)
