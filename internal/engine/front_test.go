@@ -120,6 +120,18 @@ func TestFrontMergesByValue(t *testing.T) {
 	equal(t, "explained", c.sql("explain select revenue from sales").Position, answer.Position)
 }
 
+func TestCountNewSeesAPastInAnotherSlice(t *testing.T) {
+	c := newCluster(t, edit(salesFile, "lines: count(*)", "fresh: count_new(buyer)"), nil)
+	on := func(day, buyer string) string { return edit(sale("a", buyer, 1), "03-01", day) }
+	c.give(0, on("01-05", "x"))
+	c.give(1, on("02-27", "x"), on("02-27", "y"), on("02-28", "z"))
+	q := api.Query{Cube: "sales", Measures: []string{"fresh"}, By: byShop.By, From: "2026-02-01"}
+	equal(t, "new buyers", rows(c.ask(q)), "a 2")
+	c.give(0, on("02-26", "z"))
+	q.Grain = "day"
+	equal(t, "by day", rows(c.ask(q)), "2026-02-26 a 1; 2026-02-27 a 1; 2026-02-28 a 0")
+}
+
 func TestFrontAddsStatesNotResults(t *testing.T) {
 	c := newCluster(t, edit(salesFile, "lines: count(*)", "huge: sum(amount * abs(amount)), rough: sum(cast(amount as float))"), nil)
 	const most = 1<<63 - 1
