@@ -8,7 +8,9 @@ import (
 	"hash/crc32"
 	"maps"
 	"math/big"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -191,12 +193,29 @@ func (r *trial) ask(turn int, asked any, call func(*server) (json.RawMessage, er
 	loneText, err := call(r.lone)
 	r.demand(asked, "the lone answer", err)
 	members, loneMembers := decode[row](r.t, string(text)), decode[row](r.t, string(loneText))
-	for _, name := range []string{"columns", "timezone", "from", "to", "position", "warnings"} {
+	for _, name := range []string{"columns", "timezone", "from", "to", "position"} {
 		if !bytes.Equal(members[name], loneMembers[name]) {
 			r.demand(asked, "the "+name, fmt.Errorf("%s, and on one server %s", members[name], loneMembers[name]))
 		}
 	}
-	return decode[reply](r.t, string(text)), decode[reply](r.t, string(loneText))
+	got, lone = decode[reply](r.t, string(text)), decode[reply](r.t, string(loneText))
+	if !maps.Equal(gists(got.Warnings), gists(lone.Warnings)) {
+		r.demand(asked, "the warnings", fmt.Errorf("%q, and on one server %q", got.Warnings, lone.Warnings))
+	}
+	return got, lone
+}
+
+var sliceWarning = regexp.MustCompile(`^(?:slice \d+: )?(\D*)(\d*)(.*)`)
+
+// gists adds up the counts in warnings that say the same, since each slice gives its own.
+func gists(warnings []string) map[string]int {
+	counts := map[string]int{}
+	for _, warning := range warnings {
+		parts := sliceWarning.FindStringSubmatch(warning)
+		count, _ := strconv.Atoi(parts[2]) // 0 if it has none
+		counts[parts[1]+parts[3]] += count
+	}
+	return counts
 }
 
 func (r *trial) checkQuery(state *oracle.State, turn int) {

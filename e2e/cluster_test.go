@@ -85,7 +85,7 @@ func TestClusterPushesAndGuardsAsOneServer(t *testing.T) {
 	succeed(t, b.check(ask(merchant, "sql", `select shop, count(*) as n, sum(cents + 0) as cents, count(distinct buyer + 0) as buyers, max(cents) as top
 		from whole group by shop`), "whole", "shop", "roams", "s1"))
 	f.start("query", "records").expect(1, "--token")
-	f.start("query", "records", "--filter", "shop=s2", "--token", merchant).expect(1, "s2")
+	f.start("query", "records", "--filter", "shop=s2", "--token", merchant).expect(1, "confined")
 }
 
 func TestClusterIsOperatedFromAnyNode(t *testing.T) {
