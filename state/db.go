@@ -155,6 +155,8 @@ func (db *DB) pebbleOptions(fs vfs.FS, o Options) *pebble.Options {
 	}
 	if o.Ship != nil {
 		options.MaxManifestFileSize = 16 << 10 // each backup copies it whole; Pebble allows more where the tables are many
+		// What a compaction writes is shipped too, so small commits should have little rewritten, and seldom.
+		options.L0CompactionThreshold, options.LBaseMaxBytes = 32, 16<<20
 	}
 	options.Experimental.SpanPolicyFunc = db.spanPolicy
 	options.TargetFileSizes[0] = 8 << 20

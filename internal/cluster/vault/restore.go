@@ -18,23 +18,34 @@ import (
 	"livecube/state"
 )
 
-const downloadsAtOnce = 4
+const (
+	downloadsAtOnce  = 4
+	prefetchAttempts = 3
+)
 
-// Prefetch downloads what a directory lacks of a slice's checkpoint, so that Restore has little
-// left to do. It may fail for no other reason than that the owner has moved on.
+// Prefetch downloads what a directory lacks of a slice's checkpoint, so that Restore has little left to do.
 func (v *Vault) Prefetch(ctx context.Context, slice int, dir string) error {
-	now, err := v.read(ctx, slice)
-	if err != nil || now.Checkpoint == nil {
-		return explain(err)
-	}
-	s, err := v.store(ctx, slice)
-	if err != nil {
-		return explain(err)
-	}
 	verified := map[object]bool{}
 	defer v.prefetched.Store(dir, verified)
-	_, err = s.fetch(ctx, now.Checkpoint, dir, verified)
-	return explain(err)
+	// What seems damaged here has most likely been deleted by an owner that has shipped since. Only Restore can tell.
+	for range prefetchAttempts {
+		if err := v.prefetch(ctx, slice, dir, verified); !errors.Is(err, ErrDamaged) {
+			return explain(err)
+		}
+	}
+	return nil
+}
+
+func (v *Vault) prefetch(ctx context.Context, slice int, dir string, verified map[object]bool) error {
+	now, err := v.read(ctx, slice)
+	if err != nil || now.Checkpoint == nil {
+		return err
+	}
+	s, err := v.store(ctx, slice)
+	if err == nil {
+		_, err = s.fetch(ctx, now.Checkpoint, dir, verified)
+	}
+	return err
 }
 
 // Restore makes a directory hold exactly the slice's checkpoint, or nothing if there is none, and

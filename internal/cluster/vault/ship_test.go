@@ -76,6 +76,21 @@ func TestOnlyWhatChangedIsShippedAndFetched(t *testing.T) {
 	equal(t, "keys", a.keys(), "big c d e f")
 }
 
+func TestAPrefetchFollowsAnOwnerThatShipsMeanwhile(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	a, next, dir := newNode(t, s, "c").own(t.TempDir()), newNode(t, s, "c"), t.TempDir()
+	must(t, a.commit("one", kib))
+	next.wire.freezeAt(2) // once it has read the record
+	done := make(chan error, 1)
+	go func() { done <- next.Prefetch(t.Context(), 1, dir) }()
+	<-next.wire.frozen
+	must(t, a.commit("two", kib))
+	close(next.wire.thawed)
+	must(t, <-done)
+	equal(t, "tables", len(tablesIn(t, dir)), len(a.cargo.tables))
+}
+
 func TestNothingPilesUp(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, natstest.Start(t), "c")
