@@ -170,9 +170,18 @@ func (g *gathered) take(index int, news pulled) error {
 		return err
 	}
 	g.coverage.reach(news.Position)
-	if g.trouble[index] = nil; news.Failure != "" {
-		g.trouble[index] = errors.New(news.Failure)
+	if news.Failure == "" {
+		g.trouble[index] = nil
+		return nil
 	}
+	if g.trouble[index] == nil { // so that the snapshots of the feeds that have gone quiet say why
+		for _, f := range g.feeds {
+			if f.holders.has(index) {
+				g.survey(f)
+			}
+		}
+	}
+	g.trouble[index] = errors.New(news.Failure)
 	return nil
 }
 

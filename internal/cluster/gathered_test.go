@@ -312,6 +312,34 @@ func TestGatheredFeedsConverge(t *testing.T) {
 	}
 }
 
+func TestSnapshotOfAFailedFeedSaysWhy(t *testing.T) {
+	w := newFeedWorld(t, 0)
+	id, refusal := w.ids()[1], api.Errorf(api.Unanswerable, "the window reaches past what is kept")
+	w.slices[0].events = []modelEvent{{shop: id.Tenant.S, channel: "app"}}
+	open := func() error { return w.Open(t.Context(), id, func(*rollup.Update) {}) }
+	for len(w.published[id]) == 0 {
+		w.step(false, false)
+	}
+	if err := errors.Join(open(), w.take(0, pulled{Failure: refusal.Error()})); err != nil {
+		t.Fatal(err)
+	}
+	w.links[0].toOpen = nil
+	if w.askSlices(); !slices.Contains(w.links[0].toOpen, id) {
+		t.Fatal("the slice is not asked about the feed")
+	}
+	if err := w.take(0, pulled{Updates: appendFailure(nil, id, refusal), Failure: refusal.Error()}); err != nil {
+		t.Fatal(err)
+	}
+	if err := open(); err == nil || err.Error() != refusal.Error() {
+		t.Errorf("the snapshot gives %v", err)
+	}
+	for i := 0; open() != nil; i++ { // the model slice has no failure
+		if w.step(false, false); i > 5000 {
+			t.Fatal("the feed does not recover")
+		}
+	}
+}
+
 func TestDamagedUpdatesAreRefused(t *testing.T) {
 	w := newFeedWorld(t, 0)
 	id := w.ids()[1]
