@@ -125,11 +125,11 @@ func (s *slice) hold(dir string) (err error) {
 	n, start := s.node, time.Now()
 	stateDir, err := s.lease.Restore(s.ctx, dir)
 	if err != nil {
-		return fmt.Errorf("restoring its checkpoint: %w", err)
+		return unlessDone(s.ctx, fmt.Errorf("restoring its checkpoint: %w", err))
 	}
 	context.AfterFunc(s.ctx, func() { time.AfterFunc(lastShipTime, s.lease.Release) })
 	if s.engine, err = n.openEngine(s.ctx, s.engineConfig(stateDir)); err != nil {
-		return err
+		return unlessDone(s.ctx, err)
 	}
 	defer func() {
 		s.giveUp()

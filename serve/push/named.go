@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"strings"
 	"sync"
@@ -98,7 +99,9 @@ func (p *Publisher) takeResult(ctx context.Context, r standing.Result) {
 	}
 	if at.failure = r.Err; r.Err != nil {
 		p.failures.Inc()
-		p.complain(ctx, "cannot work out feed "+n.Name, r.Err)
+		if refusal, ok := errors.AsType[*api.Error](r.Err); !ok || refusal.Fault != api.Unavailable { // the status tells of those
+			p.complain(ctx, "cannot work out feed "+n.Name, r.Err)
+		}
 	} else if change := at.Apply(r.Answer, n.Keys); change != nil && published {
 		p.publishNamed(n, at, change)
 	}
