@@ -148,11 +148,10 @@ func openRereadable(path string) (rereadable, error) {
 		return rereadable{name, file, info.Size()}, nil
 	}
 	defer file.Close()
-	spool, err := os.CreateTemp("", "livecube-send-")
+	spool, err := files.Scratch()
 	if err != nil {
 		return rereadable{}, err
 	}
-	os.Remove(spool.Name()) // so that it is gone however the process ends
 	size, err := io.Copy(spool, file)
 	return rereadable{name, spool, size}, err
 }

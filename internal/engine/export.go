@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"livecube/ingest/files"
 	"livecube/rollup"
 	"livecube/schemas"
 	"livecube/schemas/api"
@@ -82,15 +83,12 @@ func export(ctx context.Context, plan *schemas.Plan, views sideViews, env rollup
 	return x, nil
 }
 
-// scratchFile is made when first written to. It has no name, so not even a crash leaves it behind.
+// scratchFile is made when first written to.
 type scratchFile struct{ *os.File }
 
 func (s *scratchFile) Write(p []byte) (n int, err error) {
 	if s.File == nil {
-		if s.File, err = os.CreateTemp("", "livecube-download"); err != nil {
-			return 0, err
-		}
-		if err := os.Remove(s.Name()); err != nil {
+		if s.File, err = files.Scratch(); err != nil {
 			return 0, err
 		}
 	}
