@@ -3,7 +3,7 @@ import { follow } from './feed.js';
 
 const settings = new URLSearchParams(location.hash.slice(1).replaceAll('%', '%25')); // a subject keeps its %
 const source = {
-  server: settings.get('server') ?? 'ws://127.0.0.1:8222',
+  server: settings.get('server') ?? 'ws://127.0.0.1:4223',
   subject: settings.get('subject') ?? 'livecube.changes.1.sales.today.shop:channel',
   token: settings.get('token') ?? undefined,
 };
