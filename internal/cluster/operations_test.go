@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -126,6 +128,18 @@ func TestANodeIsNotReadyUntilItsSlicesAnswer(t *testing.T) {
 	got, err := second.answer(totals)
 	must(t, err)
 	equal(t, "the first answer", got, "41 11115")
+}
+
+func TestANodeSaysWhyItCannotHoldASlice(t *testing.T) {
+	s := newSiteWithLookups(t)
+	first, second := s.pair(lookupsFile)
+	lost := first.slices()[0].index
+	shops := filepath.Join(second.File().Dir, "shops.csv")
+	must(t, os.Remove(shops))
+	first.leave()
+	s.until("the cause", func() bool { return strings.Contains(second.Status().Cluster.Slices[lost].Error, "shops.csv") })
+	must(t, os.WriteFile(shops, []byte(s.files["shops.csv"]), 0o600))
+	second.expect("40 11110")
 }
 
 func TestSendRejectsAndCatalogueSpanTheSlices(t *testing.T) {

@@ -25,9 +25,10 @@ var errStale = errors.New("the order has moved on")
 
 // operating is what a Node keeps in order to operate the cluster.
 type operating struct {
-	book    orderBook
-	carrier carrier     // the front's
-	started atomic.Bool // the slices that it was first given have all answered
+	book     orderBook
+	carrier  carrier     // the front's
+	started  atomic.Bool // the slices that it was first given have all answered
+	failures sync.Map    // by index, why it could not hold a slice when it last tried
 }
 
 func (n *Node) openFront(ctx context.Context) (err error) {

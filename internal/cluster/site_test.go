@@ -243,7 +243,12 @@ func (m *member) awaitBuilt(id int64, indexes ...int) {
 }
 
 func (m *member) versions() (versions []int64) {
-	for _, slice := range m.Status().Cluster.Slices {
+	var all []api.SliceStatus
+	m.site.until("every slice to answer", func() bool {
+		all = m.Status().Cluster.Slices
+		return !slices.ContainsFunc(all, func(s api.SliceStatus) bool { return s.State == api.Unanswered })
+	})
+	for _, slice := range all {
 		versions = append(versions, slice.Version)
 	}
 	return versions

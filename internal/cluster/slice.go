@@ -58,6 +58,7 @@ func (n *Node) tend(index int) {
 		if n.isAssigned(index) {
 			if err := n.take(index, dir, log); err != nil && n.ctx.Err() == nil {
 				log.Error("cannot hold the slice; will try again", "cause", err)
+				n.failures.Store(index, err)
 			}
 			pause(n.ctx, settleTime)
 			idleSince = time.Now()
@@ -140,6 +141,7 @@ func (s *slice) hold(dir string) (err error) {
 		s.log.Info("has given up the slice")
 	}()
 	s.carrier = carrier{book: &n.book, engine: s.engine, slice: s}
+	n.failures.Delete(s.index)
 	n.held[s.index].Store(s)
 	defer n.held[s.index].Store(nil)
 	for !s.lease.Valid() { // a former owner may still be answering

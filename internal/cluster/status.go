@@ -77,7 +77,7 @@ func (n *Node) Serving() error {
 	}
 	for _, index := range places {
 		if s := n.held[index].Load(); s == nil || !s.current.Load() {
-			return fmt.Errorf("slice %d is still coming to this node", index)
+			return fmt.Errorf("slice %d: %s", index, cmp.Or(n.whyNotHeld(int(index)), "it is still coming to this node"))
 		}
 	}
 	for name, l := range n.Engine.Status().Lookups {
@@ -139,17 +139,25 @@ func (n *Node) askForReports() []report {
 	reports, errs := reportMethod.askAll(ctx, n, false)
 	for index, err := range errs {
 		if err != nil {
-			reports[index] = report{SliceStatus: api.SliceStatus{Slice: index, State: api.Unanswered}}
+			reports[index] = report{SliceStatus: api.SliceStatus{Slice: index, State: api.Unanswered, Error: n.whyNotHeld(index)}}
 		}
 	}
 	return reports
+}
+
+// whyNotHeld is empty unless a slice is assigned to this node, which has failed to open it.
+func (n *Node) whyNotHeld(index int) string {
+	if cause, failed := n.failures.Load(index); failed && n.isAssigned(index) {
+		return fmt.Sprintf("node %s cannot hold it: %v", n.config.Node, cause)
+	}
+	return ""
 }
 
 // absence says why a slice answers no queries, or is empty.
 func (r *report) absence() string {
 	switch r.State {
 	case api.Unanswered:
-		return "no node answers for it"
+		return cmp.Or(r.Error, "no node answers for it")
 	case api.Starting:
 		return "its new owner is catching up with Kafka"
 	default:
