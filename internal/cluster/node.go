@@ -160,7 +160,8 @@ func (n *Node) Close() error {
 	n.group.Leave()
 	ctx, cancel := context.WithTimeout(n.ctx, handOverTime)
 	defer cancel()
-	for len(n.slices()) > 0 && n.conn.IsConnected() && n.group.HasMembers(ctx) && pause(ctx, retryInterval) {
+	for len(n.slices()) > 0 && n.conn.IsConnected() && n.group.HasMembers(ctx) {
+		pause(ctx, retryInterval) // once ctx has ended, HasMembers is false
 	}
 	return n.release()
 }

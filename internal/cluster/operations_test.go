@@ -117,7 +117,7 @@ func TestANodeIsNotReadyUntilItsSlicesAnswer(t *testing.T) {
 	first := s.join(salesFile)
 	first.expect("40 11110")
 	first.leave()
-	mend := s.holdUp(1)
+	mend := s.holdUpSlice1()
 	s.broker.Produce("orders", 1, sale(40, 5))
 	second := s.start(salesFile)
 	s.until("slice 1 to be restored", func() bool { return second.Status().Cluster.Slices[1].State == api.Starting })
@@ -173,7 +173,7 @@ func TestSendRejectsAndCatalogueSpanTheSlices(t *testing.T) {
 
 	hits := func(catalogue api.Catalogue) (hits int64) {
 		for _, cuboid := range catalogue.Cubes[0].Cuboids {
-			hits += int64(cuboid.Hits)
+			hits += cuboid.Hits
 		}
 		return hits
 	}
@@ -193,7 +193,7 @@ func TestResumeAcceptsAGapInAnySliceAndEveryFront(t *testing.T) {
 	a, b := s.pair(lookupsFile)
 	refused(t, a.Resume(t.Context(), "orders"), api.Conflict, "no gap")
 	refused(t, a.Resume(t.Context(), "refunds"), api.NotFound)
-	mend := s.holdUp(1)
+	mend := s.holdUpSlice1()
 	s.broker.Produce("orders", 1, sale(40, 5), sale(41, 7))
 	s.broker.DeleteRecords("orders", 1, 11)
 	mend()

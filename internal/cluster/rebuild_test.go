@@ -48,7 +48,7 @@ func TestARebuildWaitsForEverySliceAndOutlivesItsNode(t *testing.T) {
 	s := newSite(t)
 	a, b := s.pair(salesFile)
 	leaving, staying := byOwner(0, a, b)
-	mend := s.holdUp(1)
+	mend := s.holdUpSlice1()
 	id := leaving.startApply(channelFile).Rebuild.ID
 	staying.awaitBuilt(id, 0, 2)
 
@@ -71,7 +71,7 @@ func TestCancelAndFailureChangeNothingAnywhere(t *testing.T) {
 	s := newSite(t)
 	a, b := s.pair(salesFile)
 	refused(t, a.CancelRebuild("orders"), api.Conflict, "no replay or apply")
-	mend := s.holdUp(1)
+	mend := s.holdUpSlice1()
 	_, err := a.Replay(t.Context(), "orders", api.ReplayRequest{From: "0=5,1=5,2=5,3=5", Fresh: true})
 	must(t, err)
 	a.awaitBuilt(1, 0, 2)
@@ -106,7 +106,7 @@ func commitEarly(t *testing.T) (s *site, m *member, mend func()) {
 	s = newSite(t)
 	a, b := s.pair(salesFile)
 	leaving, m := byOwner(1, a, b)
-	mend = s.holdUp(1)
+	mend = s.holdUpSlice1()
 	m.awaitBuilt(m.startApply(channelFile).Rebuild.ID, 0, 2)
 	must(t, m.book.amend(t.Context(), func(d *docket) error { return d.advance([]progress{{Built: 1}}) }))
 	leaving.leave()

@@ -14,13 +14,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"livecube/internal/engine"
 	"livecube/internal/kafkatest"
+	"livecube/internal/natstest"
 	"livecube/schemas"
 	"livecube/schemas/api"
 	"livecube/serve/push"
@@ -66,7 +66,7 @@ func sale(id int, amount any) string {
 type site struct {
 	t      *testing.T
 	broker *kafkatest.Broker
-	nats   *server.Server
+	nats   *natstest.Server
 	files  map[string]string // beside each node's cube file
 	joined int
 }
@@ -74,12 +74,7 @@ type site struct {
 // newSite writes ten orders to each partition: of 1, 10, 100 and 1000.
 func newSite(t *testing.T) *site {
 	t.Parallel()
-	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
-	must(t, err)
-	nats.Start()
-	t.Cleanup(func() { nats.Shutdown(); nats.WaitForShutdown() })
-	s := &site{t: t, broker: kafkatest.NewFake(t), nats: nats, files: map[string]string{}}
-	s.until("NATS", func() bool { return nats.ReadyForConnections(time.Second) })
+	s := &site{t: t, broker: kafkatest.NewFake(t), nats: natstest.Start(t), files: map[string]string{}}
 	s.broker.Create("orders", 4)
 	for partition, amount := range []int{1, 10, 100, 1000} {
 		var sales []string
@@ -111,7 +106,7 @@ func (s *site) start(text string) *member {
 	config := Config{
 		Name: "test", Slices: 3, Replicas: 1, Node: fmt.Sprint("node-", s.joined), Dir: filepath.Join(dir, "slices"),
 		Engine: engine.Config{File: file, Limits: limits, Log: log, CreateTopics: true, Tuning: engine.Tuning{Retry: 50 * time.Millisecond}},
-		Push:   push.Options{URL: s.nats.ClientURL(), Prefix: "livecube", Limits: limits, Log: log},
+		Push:   push.Options{URL: s.nats.URL(), Prefix: "livecube", Limits: limits, Log: log},
 	}
 	config.Engine.Kafka.Brokers = s.broker.Addrs
 	node, err := Open(s.t.Context(), config)
@@ -147,9 +142,9 @@ func byOwner(slice int, a, b *member) (owner, other *member) {
 	return b, a
 }
 
-// holdUp keeps a partition of the orders from being read.
-func (s *site) holdUp(partition int32) (mend func()) {
-	return s.broker.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "orders", Partitions: []int32{partition}, Err: kerr.KafkaStorageError, Count: -1}).Remove
+// holdUpSlice1 keeps its partition of the orders from being read.
+func (s *site) holdUpSlice1() (mend func()) {
+	return s.broker.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: "orders", Partitions: []int32{1}, Err: kerr.KafkaStorageError, Count: -1}).Remove
 }
 
 func (s *site) until(what string, holds func() bool) {

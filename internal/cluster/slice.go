@@ -76,7 +76,10 @@ func (n *Node) take(index int, dir string, log *slog.Logger) error {
 	if err := n.vault.Prefetch(n.ctx, index, dir); err != nil {
 		log.Warn("cannot fetch the slice ahead", "cause", err)
 	}
-	for n.isAssigned(index) && !n.askToYield(index) && pause(n.ctx, retryInterval) {
+	for n.isAssigned(index) && !n.askToYield(index) {
+		if !pause(n.ctx, retryInterval) {
+			return nil
+		}
 	}
 	if !n.isAssigned(index) {
 		return nil
