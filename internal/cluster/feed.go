@@ -20,7 +20,8 @@ func (s sliceSet) without(index int) sliceSet { return s &^ (1 << index) }
 func (s sliceSet) len() int                   { return bits.OnesCount64(uint64(s)) }
 
 func (s sliceSet) all(yield func(int) bool) {
-	for ; s != 0 && yield(bits.TrailingZeros64(uint64(s))); s &= s - 1 {
+	for s != 0 && yield(bits.TrailingZeros64(uint64(s))) {
+		s &= s - 1
 	}
 }
 

@@ -26,7 +26,7 @@ func (n *Node) Behind() bool {
 // Backup refuses: a node's disk holds only copies of some of the slices.
 func (n *Node) Backup(context.Context, string) error {
 	return api.Errorf(api.Conflict, "a cluster keeps its checkpoints, definitions and saved views in JetStream, and not on any one node: "+
-		"back up the streams there that have livecube-%s in their names, as with `nats account backup`", n.config.Name)
+		"stop the nodes and back up the streams there that have livecube-%s in their names, or take one snapshot of JetStream's volume", n.config.Name)
 }
 
 type cuboidName struct{ Cube, GroupID string }

@@ -156,8 +156,9 @@ func (src *source) run(stale <-chan struct{}) {
 		src.round(env)
 		took := time.Since(start)
 		src.working.Unlock()
-		pause(src.ctx, max(sourceInterval-took, took/2))
-		for time.Since(start) < behindInterval && src.engine.Behind() && pause(src.ctx, sourceInterval) {
+		rest := max(sourceInterval-took, took/2)
+		for pause(src.ctx, rest) && time.Since(start) < behindInterval && src.engine.Behind() {
+			rest = sourceInterval
 		}
 		src.working.Lock()
 	}
