@@ -153,6 +153,12 @@ func (r *run) pushLatency(ctx context.Context, b *bench, rate int) (s sample, er
 	if err = errors.Join(err, connection.Flush()); err != nil {
 		return s, err
 	}
+	// A subscriber starts from a snapshot. The first one also waits for feeds that had no audience to be worked out.
+	began := time.Now()
+	if _, err := connection.Request(strings.Replace(feedSubject(shopName(1), "today"), ".", ".snapshot.", 1), nil, time.Minute); err != nil {
+		return s, fmt.Errorf("asking for a snapshot: %w", err)
+	}
+	r.report("first snapshot", "after %.2f s", time.Since(began).Seconds())
 	return r.timeArrivals(ctx, b, a, load{rate: rate, admit: a.admit}, "produce to subscriber")
 }
 

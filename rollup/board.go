@@ -10,6 +10,7 @@ import (
 
 	"livecube/rollup/aggregate"
 	"livecube/rollup/lookup"
+	"livecube/rollup/turn"
 	"livecube/schemas/api"
 	"livecube/schemas/calendar"
 )
@@ -142,10 +143,12 @@ func (b *board) catchUp(r *round) {
 	}
 
 	var err error
-	if outdated || b.failure != nil || !r.complete {
-		err = b.restart(r, tl)
-	} else {
+	afresh := outdated || b.failure != nil || !r.complete
+	if !afresh {
 		err = b.scan(r.ctx, allTenants, r.takeNew)
+	}
+	if afresh || errors.Is(err, errRowGone) {
+		err = b.restart(r, tl)
 	}
 	if err == nil {
 		err = b.load(r.ctx, b.changed)
@@ -174,6 +177,14 @@ func (b *board) isOutdated(tl *timeline) bool {
 	return false
 }
 
+// drop lets go of the cells.
+func (b *board) drop() {
+	b.cells, b.owners, b.touched = nil, nil, nil
+	for _, m := range b.members {
+		m.groups, m.touched, m.loaded = nil, nil, false
+	}
+}
+
 // restart throws the cells away, and queues every feed that may have changed to be read afresh.
 func (b *board) restart(r *round, tl *timeline) error {
 	f := b.feeds
@@ -184,6 +195,7 @@ func (b *board) restart(r *round, tl *timeline) error {
 	}
 	b.timeline, b.lookups, b.droppedDays = tl, f.env.Lookups, f.view.state.DroppedDays
 
+	b.drop()
 	keys := make([]key, len(b.slots))
 	for i, slot := range b.slots {
 		keys[i] = f.table.keyOf(f.cube, slot, tl, b.lookups)
@@ -198,10 +210,8 @@ func (b *board) restart(r *round, tl *timeline) error {
 			b.touch(groups)
 		}
 	}
-	b.owners, b.touched = nil, nil
 	maps.DeleteFunc(b.members, func(_ int64, m *member) bool { return !m.announced && !m.queued && b.unfinished[m.tenant] == nil })
 	for _, m := range b.members {
-		m.groups, m.touched, m.loaded = nil, nil, false
 		b.queueMember(m)
 	}
 	return b.queueUnseen(r.ctx)
@@ -291,10 +301,10 @@ func (b *board) load(ctx context.Context, members []*member) error {
 
 // flush emits the queued feeds. One whose measures cannot be computed holds up no other.
 func (b *board) flush(emit func(*Update)) {
-	for i, m := range b.changed {
-		if i%128 == 127 {
-			giveWay()
-		}
+	const rowsPerUpdate = 128 // about what one costs
+	var work turn.Turn
+	for _, m := range b.changed {
+		work.Did(rowsPerUpdate)
 		u, err := b.update(m, !m.loaded || !m.announced)
 		if m.loaded = err == nil && b.isHere(m.tenant); err != nil {
 			b.unfinished[m.tenant] = err

@@ -61,9 +61,8 @@ func (c *Changes) Close() {
 func (c *Changes) Advance() api.Position {
 	c.forget()
 	c.before = c.view
-	var err error // the queries that follow meet it too, and report it
-	c.news, err = c.advance()
-	c.lost = err != nil || !c.news.complete || c.view.state.DroppedDays != c.before.state.DroppedDays
+	c.news = c.advance()
+	c.lost = !c.news.complete || c.view.state.DroppedDays != c.before.state.DroppedDays
 	return c.view.Position()
 }
 

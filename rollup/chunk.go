@@ -25,6 +25,8 @@ type chunk struct {
 	states    []column.Vector
 
 	ofDay, ofRun []retraction
+	runs         []*run
+	warmer       warmer
 }
 
 var chunks = sync.Pool{New: func() any {
@@ -33,6 +35,7 @@ var chunks = sync.Pool{New: func() any {
 
 func (c *chunk) release() {
 	c.block = nil
+	clear(c.runs[:cap(c.runs)])
 	for i := range c.states {
 		c.states[i].Bytes = nil
 	}

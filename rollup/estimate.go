@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"livecube/rollup/column"
+	"livecube/rollup/turn"
 	"livecube/schemas"
 )
 
@@ -87,7 +88,7 @@ func (t *Table) estimate(ctx context.Context, c *cubeLayout, r *run, plans []sum
 			}
 			sketches[i].add(sums, below)
 		}
-		return ctx.Err()
+		return turn.Check(ctx)
 	})
 
 	counts := make([]int, len(plans))

@@ -141,14 +141,10 @@ type round struct {
 func (f *Feeds) Advance(ctx context.Context, env Env, emit func(*Update)) (api.Position, error) {
 	before := f.view
 	defer before.Release()
-	news, err := f.advance()
-	r := round{news, ctx, emit}
+	r := round{f.advance(), ctx, emit}
 	f.env = env
 
-	var rezoned []int64
-	if err == nil {
-		rezoned, err = f.readZones()
-	}
+	rezoned, err := f.readZones()
 	if err != nil {
 		for _, b := range f.boards {
 			b.failure = err
@@ -168,6 +164,18 @@ func (f *Feeds) Advance(ctx context.Context, env Env, emit func(*Update)) (api.P
 	}
 	f.seenRows = f.view.state.NextRow
 	return f.view.Position(), err
+}
+
+// Rest moves past the new events without working them in, and frees the feeds' cells.
+// The next Advance reads afresh all that may have changed, and must come before an Open.
+func (f *Feeds) Rest() {
+	f.view.Release()
+	f.view = f.table.View()
+	for _, b := range f.boards {
+		if b.cells != nil {
+			b.drop()
+		}
+	}
 }
 
 // addBoards makes sure that a cuboid and window have a board in every zone that a tenant may be in.
@@ -197,7 +205,7 @@ func (f *Feeds) Open(ctx context.Context, id FeedID, emit func(*Update)) error {
 		id.Tenant = value.Value{}
 	}
 	b := f.boardOf[boardID{id.Cuboid, id.Window, zone}]
-	if b == nil {
+	if b == nil || b.cells == nil && b.failure == nil {
 		return api.Errorf(api.Unavailable, "the feeds are starting; ask again")
 	}
 	return b.open(ctx, id, tenants, emit)

@@ -2,7 +2,9 @@ package rollup
 
 import (
 	"container/list"
+	"context"
 	"encoding/binary"
+	"errors"
 	"maps"
 	"sync"
 
@@ -22,11 +24,12 @@ const (
 // keptQuery is a costly query that was asked lately. If it is asked again soon
 // its cells are kept, and from then on take only the rows that are new.
 type keptQuery struct {
-	signature string
-	place     *list.Element
-	bytes     int64
-	inUse     bool
-	tooLarge  bool
+	signature    string
+	place        *list.Element
+	bytes        int64
+	lent         chan struct{} // full while a query has it
+	worthWaiting bool          // it has cells, or its borrower is making them; the keeper guards this
+	tooLarge     bool
 
 	nextRow  int64 // of the state that it was last asked of
 	expiries int64
@@ -36,7 +39,7 @@ type keptQuery struct {
 }
 
 // keeper holds the kept queries of a table, the latest in front. A query
-// borrows one whole, and never waits: if another has it, it reads the rows.
+// borrows one whole.
 type keeper struct {
 	mu      sync.Mutex
 	queries map[string]*keptQuery
@@ -109,7 +112,7 @@ func (q *query) borrowKept() error {
 		return nil
 	}
 	q.keptAs = q.signature()
-	k := t.keeper.borrow(q.keptAs, now.NextRow)
+	k := t.keeper.borrow(q.ctx, q.keptAs, now.NextRow, q.mayWait)
 	if q.borrowed = k; k == nil {
 		return nil
 	}
@@ -160,17 +163,13 @@ func (q *query) catchUp(kept []*cells, news []*run) (whole bool, err error) {
 	for _, grouped := range kept {
 		grouped.lost = func(int32) { whole = false }
 		s := q.view.table.newScan(q.ctx, q.selection, grouped, q.env.MaxBytes)
-		for _, r := range news {
-			if r.DayTo <= q.timeline.span.From || r.DayFrom >= q.timeline.span.To {
-				continue
-			}
-			for i := 0; i < len(q.tenants) && whole && err == nil; i++ {
-				var found bool
-				found, err = s.takeChanges(q.view.state, r, q.tenants[i])
-				whole = whole && found
-			}
+		for i := 0; i < len(q.tenants) && whole && err == nil; i++ {
+			err = s.takeChanges(news, q.tenants[i], q.view.state, q.view.state)
 		}
 		s.close()
+	}
+	if errors.Is(err, errRowGone) {
+		return false, nil
 	}
 	return whole, err
 }
@@ -178,11 +177,13 @@ func (q *query) catchUp(kept []*cells, news []*run) (whole bool, err error) {
 // returnKept remembers a costly query, with its cells if it has finished with them whole.
 func (q *query) returnKept(succeeded bool) {
 	t, now, k := q.view.table, q.view.state, q.borrowed
-	if k == nil {
+	if k != nil {
+		defer func() { <-k.lent }()
+	} else {
 		if q.keptAs == "" || q.bytesRead < t.options.KeepFromBytes {
 			return
 		}
-		k = &keptQuery{signature: q.keptAs}
+		k = &keptQuery{signature: q.keptAs, lent: make(chan struct{}, 1)}
 	}
 	k.nextRow, k.expiries, k.lookups, k.timeline = now.NextRow, now.expiries, q.env.Lookups, q.timeline
 	bytes := int64(keptOverhead + len(k.signature))
@@ -198,15 +199,32 @@ func (q *query) returnKept(succeeded bool) {
 	t.keeper.put(k, bytes, t.options.KeptBytes)
 }
 
-// borrow returns nil for a query that is unknown, in use, or ahead of the asker's view.
-func (p *keeper) borrow(signature string, nextRow int64) *keptQuery {
+// borrow returns nil for a query that is unknown, or ahead of the asker's view. If another has it,
+// it is worth waiting for: under load, reading the rows instead would make more askers meet, and so on.
+func (p *keeper) borrow(ctx context.Context, signature string, nextRow int64, mayWait bool) *keptQuery {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	k := p.queries[signature]
-	if k == nil || k.inUse || k.nextRow > nextRow {
+	mayWait = mayWait && k != nil && k.worthWaiting
+	p.mu.Unlock()
+	if k == nil {
 		return nil
 	}
-	k.inUse = true
+	select {
+	case k.lent <- struct{}{}:
+	default:
+		if !mayWait {
+			return nil
+		}
+		select {
+		case k.lent <- struct{}{}:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	if k.nextRow > nextRow {
+		<-k.lent
+		return nil
+	}
 	return k
 }
 
@@ -223,7 +241,7 @@ func (p *keeper) put(k *keptQuery, bytes, limit int64) {
 	if p.queries == nil {
 		p.queries = map[string]*keptQuery{}
 	}
-	k.inUse, k.bytes, k.place = false, bytes, p.order.PushFront(k)
+	k.worthWaiting, k.bytes, k.place = !k.tooLarge, bytes, p.order.PushFront(k)
 	p.queries[k.signature], p.bytes = k, p.bytes+bytes
 	for p.bytes > limit {
 		p.remove(p.order.Back().Value.(*keptQuery))

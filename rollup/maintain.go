@@ -30,6 +30,7 @@ func (t *Table) Tick() { t.ticks.Add(1) }
 // chore is a piece of maintenance. Those of higher rank go first.
 type chore struct {
 	rank int
+	runs []*run // all that it may replace
 	do   func() (replacement, error)
 }
 
@@ -43,7 +44,20 @@ const (
 // was any. Given more cores, it does the merges of that many days side by side.
 // One goroutine calls it and Expire, beside folds and queries.
 func (t *Table) Maintain(ctx context.Context, cores int) (worked bool, err error) {
-	var chores []chore
+	chores := t.chores(ctx)
+	var work errgroup.Group
+	for i, c := range chores {
+		if i > 0 && (i >= cores || c.rank < mergeRank) {
+			break
+		}
+		work.Go(func() error { return t.carryOut(c) })
+	}
+	err = work.Wait()
+	return len(chores) > 0 && err == nil, err
+}
+
+// chores lists each day's most pressing one, in order of rank.
+func (t *Table) chores(ctx context.Context) (chores []chore) {
 	for i, days := range t.current().days {
 		for _, d := range slices.Backward(days) {
 			if c := t.choreOf(ctx, t.cubes[i], d); c.rank > 0 {
@@ -52,21 +66,20 @@ func (t *Table) Maintain(ctx context.Context, cores int) (worked bool, err error
 		}
 	}
 	slices.SortStableFunc(chores, func(a, b chore) int { return b.rank - a.rank })
-	var work errgroup.Group
-	for i, c := range chores {
-		if i > 0 && (i >= cores || c.rank < mergeRank) {
-			break
-		}
-		work.Go(func() error {
-			swap, err := c.do()
-			if err == nil {
-				t.publish(swap, nil)
-			}
-			return err
-		})
+	return chores
+}
+
+func (t *Table) carryOut(c chore) error {
+	swap, err := c.do()
+	if err == nil {
+		t.publish(swap, nil)
 	}
-	err = work.Wait()
-	return len(chores) > 0 && err == nil, err
+	return err
+}
+
+// mergeChore merges the first n of runs, which go on to the end of their day.
+func (t *Table) mergeChore(ctx context.Context, c *cubeLayout, runs []*run, n int) chore {
+	return chore{mergeRank + n, runs, func() (replacement, error) { return t.merge(ctx, c, runs, n) }}
 }
 
 func (t *Table) choreOf(ctx context.Context, c *cubeLayout, d *day) chore {
@@ -89,16 +102,16 @@ func (t *Table) choreOf(ctx context.Context, c *cubeLayout, d *day) chore {
 		}
 	}
 	if to-from > 1 {
-		return chore{mergeRank + to - from, func() (replacement, error) { return t.merge(ctx, c, runs[from:], to-from) }}
+		return t.mergeChore(ctx, c, runs[from:], to-from)
 	}
 
 	if rows := size - retractions; retractions > 0 && (retractions*busyPurgeFraction >= rows || calm && retractions*calmPurgeFraction >= rows) {
-		return chore{purgeRank, func() (replacement, error) { return t.purge(ctx, c, runs) }}
+		return chore{purgeRank, runs, func() (replacement, error) { return t.purge(ctx, c, runs) }}
 	}
 
 	for _, r := range runs {
 		if t.wantsSummaries(c, r, now-r.born >= longRest || calm && now-r.born >= shortRest) {
-			return chore{summariseRank, func() (replacement, error) {
+			return chore{summariseRank, []*run{r}, func() (replacement, error) {
 				summarised, err := t.summarise(ctx, c, r)
 				return replacement{old: []*run{r}, new: []*run{summarised}}, err
 			}}

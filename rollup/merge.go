@@ -1,10 +1,14 @@
 package rollup
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"slices"
+	"sync"
 
 	"livecube/rollup/column"
+	"livecube/rollup/turn"
 )
 
 // merge makes one run of the first n of runs, which go on to the end of their
@@ -43,55 +47,108 @@ func (t *Table) merge(ctx context.Context, c *cubeLayout, runs []*run, n int) (r
 	return swap, err
 }
 
-func (t *Table) mergeRows(ctx context.Context, c *cubeLayout, runs []*run, dropped []retraction, merged *run) error {
-	var blocks []column.Block
-	var kept, skipped []int32
-	var ofRun []retraction
-	total := 0
-	for _, r := range runs {
-		ofRun, kept = aimedAt(r, dropped, ofRun[:0]), slices.Grow(kept, r.Rows.Len)
-		err := t.eachStretch(&r.Rows, everyTenant, func(b column.Block, rows column.Rows) error {
-			skipped = c.retractedRows(b, rows, ofRun, skipped[:0])
-			kept = allBut(rows, skipped, total, kept)
-			blocks, total = append(blocks, b), total+rows.Len()
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if len(kept) == 0 {
-		return nil
-	}
+// mergeBlocks is about how many blocks a merge makes at a time, which keeps its memory small and in cache.
+const mergeBlocks = 8
 
-	whole, part := column.Vector{Values: make([]int64, 0, total)}, column.Vector{}
-	read := func(col int) *column.Vector {
-		whole.Reset()
-		for _, b := range blocks {
-			b.Read(col, column.Rows{To: b.Rows()}, &part)
-			whole.Extend(&part)
-		}
-		return &whole
+// merger is the memory for merging a range of tenants.
+type merger struct {
+	blocks        []column.Block
+	stretches     []column.Rows // of blocks
+	kept, skipped []int32
+	whole, part   column.Vector
+}
+
+var mergers = sync.Pool{New: func() any { return new(merger) }}
+
+func (t *Table) mergeRows(ctx context.Context, c *cubeLayout, runs []*run, dropped []retraction, merged *run) error {
+	m := mergers.Get().(*merger)
+	defer mergers.Put(m)
+	droppedOf := make([][]retraction, len(runs))
+	for i, r := range runs {
+		droppedOf[i] = aimedAt(r, dropped, nil)
 	}
+	first := int64(math.MinInt64)
+	for _, last := range t.tenantCuts(runs) {
+		m.blocks, m.stretches, m.kept = m.blocks[:0], m.stretches[:0], m.kept[:0]
+		total := 0
+		for i, r := range runs {
+			err := t.eachStretchBetween(&r.Rows, first, last, func(b column.Block, rows column.Rows) error {
+				m.skipped = c.retractedRows(b, rows, droppedOf[i], m.skipped[:0])
+				m.kept = allBut(rows, m.skipped, total-rows.From, m.kept)
+				m.blocks, m.stretches, total = append(m.blocks, b), append(m.stretches, rows), total+rows.Len()
+				return turn.Check(ctx)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		if len(m.kept) > 0 {
+			if err := t.appendMerged(ctx, c, m, merged); err != nil {
+				return err
+			}
+		}
+		clear(m.blocks)
+		first = last + 1
+	}
+	return nil
+}
+
+// tenantCuts divides the tenants into ranges of about mergeBlocks of rows, and returns the last of each.
+func (t *Table) tenantCuts(runs []*run) (cuts []int64) {
+	type end struct {
+		tenant int64
+		rows   int
+	}
+	var ends []end
+	for _, r := range runs {
+		for _, b := range r.Rows.Blocks {
+			ends = append(ends, end{b.LastTenant, r.Rows.Len / len(r.Rows.Blocks)})
+		}
+	}
+	slices.SortFunc(ends, func(a, b end) int { return cmp.Compare(a.tenant, b.tenant) })
+	rows := 0
+	for i, e := range ends {
+		if rows += e.rows; i == len(ends)-1 || rows >= mergeBlocks*t.options.BlockRows && ends[i+1].tenant > e.tenant {
+			cuts, rows = append(cuts, e.tenant), 0
+		}
+	}
+	return cuts
+}
+
+func (m *merger) read(col int) *column.Vector {
+	m.whole.Reset()
+	for i, b := range m.blocks {
+		b.Read(col, m.stretches[i], &m.part)
+		m.whole.Extend(&m.part)
+	}
+	return &m.whole
+}
+
+// appendMerged adds the rows that a merger keeps to a run, whose tenants so far all come before theirs.
+func (t *Table) appendMerged(ctx context.Context, c *cubeLayout, m *merger, merged *run) error {
 	var tenants []int64
 	if c.hasTenant() {
-		tenants = read(firstDimension).Values
+		tenants = m.read(firstDimension).Values
 	}
-	w := t.newGrid(kept, tenants, c.rowColumns())
+	w, before := t.newGrid(m.kept, tenants, c.rowColumns()), *merged
 	for col := range c.rowColumns() {
-		if err := ctx.Err(); err != nil {
+		if err := turn.Check(ctx); err != nil {
 			return err
 		}
 		if col == numberColumn && !t.isKeyed() {
 			w.add(&column.Vector{})
 			continue
 		}
-		w.add(read(col))
+		w.add(m.read(col))
 		if col == timeColumn {
-			merged.setTimes(whole.Values, kept)
+			merged.setTimes(m.whole.Values, m.kept)
 		}
 	}
-	merged.Rows = t.finishGrid(w, c.hasTenant())
+	if before.Rows.Len > 0 {
+		merged.Earliest, merged.Latest = min(merged.Earliest, before.Earliest), max(merged.Latest, before.Latest)
+	}
+	added := t.finishGrid(w, c.hasTenant())
+	merged.Rows = grid{before.Rows.Len + added.Len, before.Rows.Bytes + added.Bytes, append(before.Rows.Blocks, added.Blocks...)}
 	return nil
 }
 

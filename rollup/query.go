@@ -35,6 +35,7 @@ type query struct {
 	bytesRead int64
 	cellBytes int64      // of its latest scan
 	keptAs    string     // its signature, if it may be kept
+	mayWait   bool       // for kept cells; it holds no others, so no two queries can wait for each other
 	borrowed  *keptQuery // may be nil
 	kept      []*cells   // by grouping set, if it has them already
 }
@@ -55,6 +56,7 @@ func Query(ctx context.Context, p *schemas.Plan, views []*View, env Env) (answer
 			q.returnKept(answer != nil)
 		}
 	}()
+	sides[0].mayWait = true
 	for _, q := range sides {
 		if err := q.tryKept(); err != nil {
 			return nil, err

@@ -1,6 +1,8 @@
 package rollup
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"sort"
 
@@ -51,49 +53,77 @@ func (log recent) since(row int64) (runs []*run, complete bool) {
 	return log.runs[sort.Search(len(log.runs), func(i int) bool { return log.runs[i].FirstRow >= row }):], true
 }
 
-// holderOf finds the run of a day that had a row, or nil. A merge may have
-// dropped the row from it, unless it is a recent one.
-func (s *state) holderOf(cube int, dayFrom, number int64) *run {
-	runs := s.recent[cube].runs
-	if number >= s.recent[cube].from {
-		runs = runs[sort.Search(len(runs), func(i int) bool { return runs[i].EndRow > number }):]
-	} else if d := s.dayAt(cube, dayFrom); d != nil {
-		runs = d.runs
+// recentHolderOf finds the recent run, of the same day as another, that has a row. It may be nil.
+func (s *state) recentHolderOf(r *run, number int64) *run {
+	log := s.recent[r.Cube]
+	if number < log.from {
+		return nil
 	}
+	return holderAmong(log.runs[sort.Search(len(log.runs), func(i int) bool { return log.runs[i].EndRow > number }):], r, number)
+}
+
+// holderOf is recentHolderOf for the runs as they stand, from which a merge may have dropped the row.
+func (s *state) holderOf(r *run, number int64) *run {
+	if d := s.dayAt(r.Cube, r.DayFrom); d != nil {
+		return holderAmong(d.runs, r, number)
+	}
+	return nil
+}
+
+func holderAmong(runs []*run, sameDay *run, number int64) *run {
 	for _, r := range runs {
-		if r.DayFrom == dayFrom && r.holds(number) {
+		if r.DayFrom == sameDay.DayFrom && r.holds(number) {
 			return r
 		}
 	}
 	return nil
 }
 
-// takeChanges adds a tenant's rows of a recent run, and takes out the rows that
-// it retracts. It reports false if one of those is no longer stored.
-func (s *scan) takeChanges(now *state, r *run, tenant int64) (found bool, err error) {
-	c := s.chunk
-	if err := s.addRun(r, tenant, nil); err != nil {
-		return false, err
-	}
-	if c.ofDay, err = s.table.readRetractions([]*run{r}, tenant, c.ofDay); err != nil {
-		return false, err
-	}
-	for i, x := range c.ofDay {
-		holder, one := now.holderOf(r.Cube, r.DayFrom, x.number), c.ofDay[i:i+1]
-		if holder == nil {
-			return false, nil
+// errRowGone says that cells cannot catch up, and must be read afresh.
+var errRowGone = errors.New("a retracted row is no longer stored")
+
+// takeChanges adds a tenant's rows of some recent runs, and takes out the rows that they retract.
+// now is the latest state and before, which may be the same, any earlier one that is still held.
+func (s *scan) takeChanges(runs []*run, tenant int64, now, before *state) (err error) {
+	c, span := s.chunk, s.timeline.span
+	for part := range slices.Chunk(runs, warmedRuns) {
+		s.warm(part, tenant)
+		for _, r := range part {
+			if r.DayTo <= span.From || r.DayFrom >= span.To {
+				continue
+			}
+			if err := s.addRun(r, tenant, nil); err != nil {
+				return err
+			}
+			if c.ofDay, err = s.table.readRetractions([]*run{r}, tenant, c.ofDay); err != nil {
+				return err
+			}
+			for i, x := range c.ofDay {
+				holder := now.recentHolderOf(r, x.number)
+				if holder == nil {
+					holder = before.holderOf(r, x.number)
+				}
+				if err := s.undo(holder, c.ofDay[i:i+1]); err != nil {
+					return err
+				}
+			}
 		}
-		stored := false
-		err := s.table.eachStretch(&holder.Rows, x.tenant, func(b column.Block, rows column.Rows) error {
-			stored = stored || len(s.cells.cube.retractedRows(b, rows, one, c.retracted[:0])) > 0
-			return nil
-		})
-		if !stored || err != nil {
-			return false, err
-		}
-		if err := s.retract(holder, x.tenant, one); err != nil {
-			return false, err
-		}
 	}
-	return true, nil
+	return nil
+}
+
+// undo takes one row of a run, which may be nil, back out of the cells.
+func (s *scan) undo(holder *run, one []retraction) error {
+	if holder == nil {
+		return errRowGone
+	}
+	stored := false
+	err := s.table.eachStretch(&holder.Rows, one[0].tenant, func(b column.Block, rows column.Rows) error {
+		stored = stored || len(s.cells.cube.retractedRows(b, rows, one, s.chunk.retracted[:0])) > 0
+		return nil
+	})
+	if !stored || err != nil {
+		return cmp.Or(err, errRowGone)
+	}
+	return s.retract(holder, one[0].tenant, one)
 }

@@ -93,6 +93,7 @@ func (room *textRoom) take(v value.Value) (value.Value, error) {
 // add takes the n rows of one grouping set. load sets the keys and the aggregates of the result row to the i-th.
 func (r *result) add(set, n int, load func(i int, row []value.Value) error) error {
 	rolledUp := r.begin(r.plan.Sets[set])
+	r.rows = slices.Grow(r.rows, min(n, 64))
 	for i := range n {
 		if err := load(i, r.row); err != nil {
 			return err

@@ -1,13 +1,14 @@
 package rollup
 
 import (
-	"runtime"
+	"math"
 	"slices"
 	"sort"
 	"sync"
 
 	"livecube/rollup/column"
 	"livecube/rollup/pages"
+	"livecube/rollup/turn"
 )
 
 // run is some consecutive changes to one day of one cube. It is immutable; the
@@ -79,17 +80,24 @@ func (t *Table) revised(r *run) *run {
 // everyTenant stands in for a tenant's id.
 const everyTenant = -1
 
-// longStretch is the rows from which reading a stretch takes long enough to give way after it.
-const longStretch = 4096
+// blocksFrom leaves out the blocks that have only earlier tenants.
+func (g *grid) blocksFrom(tenant int64) []block {
+	return g.Blocks[sort.Search(len(g.Blocks), func(i int) bool { return g.Blocks[i].LastTenant >= tenant }):]
+}
 
 // eachStretch visits the rows of a grid that belong to a tenant, a block at a time.
 func (t *Table) eachStretch(g *grid, tenant int64, visit func(column.Block, column.Rows) error) error {
-	blocks := g.Blocks
-	if tenant != everyTenant {
-		blocks = blocks[sort.Search(len(blocks), func(i int) bool { return blocks[i].LastTenant >= tenant }):]
+	if tenant == everyTenant {
+		return t.eachStretchBetween(g, math.MinInt64, math.MaxInt64, visit)
 	}
-	for _, b := range blocks {
-		if tenant != everyTenant && b.FirstTenant > tenant {
+	return t.eachStretchBetween(g, tenant, tenant, visit)
+}
+
+// eachStretchBetween is eachStretch for the tenants from first to last.
+func (t *Table) eachStretchBetween(g *grid, first, last int64, visit func(column.Block, column.Rows) error) error {
+	var work turn.Turn
+	for _, b := range g.blocksFrom(first) {
+		if b.FirstTenant > last {
 			break
 		}
 		data, err := t.pager.Load(b.page)
@@ -97,19 +105,17 @@ func (t *Table) eachStretch(g *grid, tenant int64, visit func(column.Block, colu
 			return err
 		}
 		rows := column.Rows{To: column.Block(data).Rows()}
-		if tenant != everyTenant && b.FirstTenant != b.LastTenant {
+		if b.FirstTenant < first || b.LastTenant > last {
 			tenants := column.Block(data).Column(firstDimension)
-			rows.From = gallop(0, rows.To, rows.To, func(i int) bool { return tenants.At(i) >= tenant })
-			rows.To = gallop(rows.From, rows.To, 1, func(i int) bool { return tenants.At(i) > tenant })
+			rows.From = gallop(0, rows.To, rows.To, func(i int) bool { return tenants.At(i) >= first })
+			rows.To = gallop(rows.From, rows.To, 1, func(i int) bool { return tenants.At(i) > last })
 		}
 		if rows.Len() > 0 {
 			if err := visit(data, rows); err != nil {
 				return err
 			}
 		}
-		if rows.Len() >= longStretch {
-			giveWay()
-		}
+		work.Did(rows.Len())
 	}
 	return nil
 }
@@ -130,6 +136,7 @@ type gridWriter struct {
 	picked   column.Vector
 	words    []uint64
 	sorter   column.Sorter
+	work     turn.Turn
 }
 
 var gridWriters = sync.Pool{New: func() any { return new(gridWriter) }}
@@ -161,9 +168,8 @@ func (t *Table) newGrid(positions []int32, tenants []int64, columns int) *gridWr
 func (w *gridWriter) add(v *column.Vector) {
 	for i, part := range w.parts {
 		w.picked.Pick(v, part)
-		if w.builders[i].Add(&w.picked); i%4 == 3 {
-			giveWay()
-		}
+		w.builders[i].Add(&w.picked)
+		w.work.Did(len(part))
 	}
 }
 
@@ -191,7 +197,3 @@ func positions(n int) []int32 {
 	}
 	return dst
 }
-
-// giveWay lets waiting goroutines run. Left to itself, the scheduler lets long
-// work hold a core for 10 ms, which is fifty times a small query.
-func giveWay() { runtime.Gosched() }

@@ -10,6 +10,7 @@ import (
 
 	"livecube/rollup/aggregate"
 	"livecube/rollup/column"
+	"livecube/rollup/turn"
 	"livecube/schemas/api"
 )
 
@@ -40,24 +41,35 @@ func (t *Table) newScan(ctx context.Context, sel selection, into *cells, maxByte
 
 func (s *scan) close() { s.chunk.release() }
 
-// addState adds the selected events of a whole state.
+// addState adds the selected events of a whole state, a tenant at a time.
 func (s *scan) addState(st *state) error {
-	c := s.chunk
-	for _, d := range st.overlapping(s.cells.cube.index, s.timeline.span) {
-		for _, tenant := range s.tenants {
-			var err error
-			if c.ofDay, err = s.table.readRetractions(d.runs, tenant, c.ofDay); err != nil {
-				return err
+	c, all := s.chunk, st.overlapping(s.cells.cube.index, s.timeline.span)
+	for _, tenant := range s.tenants {
+		for days := all; len(days) > 0; {
+			n := 0
+			for c.runs = c.runs[:0]; n < len(days) && len(c.runs) < warmedRuns; n++ {
+				c.runs = append(c.runs, days[n].runs...)
 			}
-			for _, r := range d.runs {
-				c.ofRun = aimedAt(r, c.ofDay, c.ofRun[:0])
-				if err := s.addRun(r, tenant, c.ofRun); err != nil {
+			s.warm(c.runs, tenant)
+			for _, d := range days[:n] {
+				if err := s.addDay(d, tenant); err != nil {
 					return err
 				}
 			}
+			days = days[n:]
 		}
 	}
 	return nil
+}
+
+func (s *scan) addDay(d *day, tenant int64) (err error) {
+	c := s.chunk
+	c.ofDay, err = s.table.readRetractions(d.runs, tenant, c.ofDay)
+	for i := 0; i < len(d.runs) && err == nil; i++ {
+		c.ofRun = aimedAt(d.runs[i], c.ofDay, c.ofRun[:0])
+		err = s.addRun(d.runs[i], tenant, c.ofRun)
+	}
+	return err
 }
 
 // addRun adds a tenant's events in a run, but for the retracted ones, from the smallest grid that can give them.
@@ -104,7 +116,7 @@ func (s *scan) enter(r *run) bool {
 	return true
 }
 
-func (s *scan) bestSummary(r *run, hasRetracted bool) (best *summary) {
+func (s *scan) bestSummary(r *run, hasRetracted bool) *summary {
 	// A summary has lost how often each distinct value occurred, and which rows gave its extremes.
 	mustRetract := hasRetracted && !s.cells.linear
 	mayRetract := s.cells.use == aggregate.Retracting && s.cells.needsSets
@@ -112,15 +124,21 @@ func (s *scan) bestSummary(r *run, hasRetracted bool) (best *summary) {
 		return nil
 	}
 	split := len(s.chunk.periods) > 1
+	best := s.smallestSummary(r, split)
+	if best != nil && split && !meetOnHours(s.chunk.periods, s.table.stream.Calendar) {
+		return nil
+	}
+	return best
+}
+
+// smallestSummary finds the smallest that has all that the scan reads, and hours if the run's time is split.
+func (s *scan) smallestSummary(r *run, split bool) (best *summary) {
 	for i := range r.Summaries {
 		candidate := &r.Summaries[i]
 		serves := candidate.Columns.covers(s.needs) && (candidate.Sets || !s.cells.needsSets) && (candidate.Hourly || !split)
 		if serves && (best == nil || candidate.Cells.Len < best.Cells.Len) {
 			best = candidate
 		}
-	}
-	if best != nil && split && !meetOnHours(s.chunk.periods, s.table.stream.Calendar) {
-		return nil
 	}
 	return best
 }
@@ -175,7 +193,7 @@ func (s *scan) checkLimits() error {
 	if s.maxBytes > 0 && s.cells.bytes() > s.maxBytes {
 		return errTooMuchMemory(s.maxBytes)
 	}
-	return s.ctx.Err()
+	return turn.Check(s.ctx)
 }
 
 type memoryError struct{ error }

@@ -93,7 +93,8 @@ func (f *fetcher) run(ctx context.Context) error {
 			}
 		}
 		// Once caught up, a short rest makes a busy topic arrive in batches rather than record by record.
-		if !sleep(ctx, f.consumer.interval/100-time.Since(began)) {
+		// Each fetch costs the broker about as much as a few hundred records.
+		if !sleep(ctx, f.consumer.interval/30-time.Since(began)) {
 			return ctx.Err()
 		}
 	}

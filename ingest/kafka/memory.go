@@ -8,9 +8,13 @@ import (
 	"livecube/ingest/format"
 )
 
-// minPooledReply is the size from which a reply is decoded into reused memory.
-// A catch-up would otherwise leave five times its own size in garbage.
-const minPooledReply = fetchBytes / 16
+const (
+	// minPooledReply is the size from which a reply is decoded into reused memory.
+	// It would otherwise leave five times its own size in garbage.
+	minPooledReply = 4 << 10
+	// minLargeReply tells the replies of a catch-up from those of live load, which need far less.
+	minLargeReply = fetchBytes / 16
+)
 
 // fetchMemory holds the records of one Fetch, and their decompressed bytes.
 type fetchMemory struct {
@@ -25,17 +29,21 @@ type spareMemory chan *fetchMemory
 
 const maxSpareMemories = 4
 
-// take returns memory for a reply of some size. A small one needs none, and lets a spare one go.
+// take returns memory for a reply of some size. A tiny one needs none. A spare one of the wrong size is let go.
 func (s spareMemory) take(replyBytes int) (m *fetchMemory) {
 	select {
 	case m = <-s:
 	default:
 	}
+	size := fetchBytes + fetchBytes/4
 	switch {
 	case replyBytes < minPooledReply:
 		return nil
-	case m == nil:
-		return &fetchMemory{bytes: make([]byte, 0, fetchBytes+fetchBytes/4), home: s}
+	case replyBytes < minLargeReply:
+		size = 2 * minLargeReply
+	}
+	if m == nil || cap(m.bytes) != size {
+		return &fetchMemory{bytes: make([]byte, 0, size), home: s}
 	}
 	return m
 }

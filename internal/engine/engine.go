@@ -52,6 +52,7 @@ type Engine struct {
 	letters *outbox
 
 	progress    signal        // something that await may be waiting for has happened
+	lastAsked   atomic.Int64  // when a query last began, in Unix nanoseconds
 	querySlots  chan struct{} // bounds the memory of queries, and leaves cores for ingestion
 	sendSlots   chan struct{}
 	largeSlot   chan struct{} // for the one query that needs more memory than its slot has

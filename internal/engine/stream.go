@@ -14,13 +14,14 @@ import (
 // stream is a rollup table and the follower that fills it.
 type stream struct {
 	*follower
-	def   *schemas.Stream
-	table *rollup.Table
+	def    *schemas.Stream
+	table  *rollup.Table
+	folded chan struct{} // wakes maintain
 }
 
 // openStream opens a space, which may be empty.
 func (e *Engine) openStream(def *schemas.Stream, space string) (_ *stream, err error) {
-	s := &stream{def: def}
+	s := &stream{def: def, folded: make(chan struct{}, 1)}
 	if s.follower, err = e.openFollower(streamTitle(def.Name), &def.Source, space, s); err != nil {
 		return nil, err
 	}
@@ -38,7 +39,12 @@ func (s *stream) prepare(b *batch.Batch) foldFunc {
 		if unfit {
 			s.enter(func(l *ledger) { l.Unfit = true })
 		}
-		return s.table.Fold(prepared)
+		rejects, err := s.table.Fold(prepared)
+		select {
+		case s.folded <- struct{}{}:
+		default:
+		}
+		return rejects, err
 	}
 }
 
@@ -64,7 +70,7 @@ func (s *stream) unsaved() int64 { return s.table.Unsaved() }
 func (s *stream) readers() int   { return s.table.Readers() }
 func (s *stream) release()       { s.table.Close() }
 
-// maintain merges, summarises and expires, for as long as there is work, and then rests until the next tick.
+// maintain merges, summarises and expires, for as long as there is work, and then rests until the next tick or live batch.
 func (s *stream) maintain(ctx context.Context) {
 	ticks := time.NewTicker(s.engine.config.Tuning.Tick)
 	defer ticks.Stop()
@@ -82,6 +88,11 @@ func (s *stream) maintain(ctx context.Context) {
 			// In a catch-up the cores are better spent on events, so runs take longer to count as rested.
 			if elapsed++; elapsed%catchUpSlowdown == 0 || !s.report().behind() {
 				s.table.Tick()
+			}
+		case <-s.folded:
+			// A second of live batches is scores of runs, and every query would look into each.
+			if !s.report().caughtUp {
+				continue
 			}
 		case <-atOnce:
 		case <-ctx.Done():
@@ -101,11 +112,7 @@ func (s *stream) maintainOnce(ctx context.Context) (worked bool, err error) {
 	if !s.hasRoom() {
 		return false, nil
 	}
-	cores := 1 // the others are for queries and feeds
-	if s.report().behind() {
-		cores = min(runtime.GOMAXPROCS(0), int(s.engine.config.Memory/memoryPerMerge))
-	}
-	merged, err := s.table.Maintain(ctx, cores)
+	merged, err := s.doChores(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -119,6 +126,14 @@ func (s *stream) maintainOnce(ctx context.Context) (worked bool, err error) {
 	}
 	expired, err := s.table.Expire(ctx, s.engine.config.Now().UnixMicro())
 	return err == nil && (merged || expired), err
+}
+
+// doChores uses every core in a catch-up, and otherwise leaves them to queries and feeds.
+func (s *stream) doChores(ctx context.Context) (worked bool, err error) {
+	if s.report().behind() {
+		return s.table.Maintain(ctx, min(runtime.GOMAXPROCS(0), int(s.engine.config.Memory/memoryPerMerge)))
+	}
+	return s.table.MaintainGently(ctx, s.engine.pacer())
 }
 
 func (s *stream) rowsExpired() bool {

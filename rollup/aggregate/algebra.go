@@ -2,11 +2,8 @@ package aggregate
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
-
-	"github.com/RoaringBitmap/roaring/v2"
-
-	"livecube/rollup/column"
 )
 
 // Set is the ids that a distinct count has for one group. It is only to be
@@ -21,14 +18,11 @@ func SetOf(a Accumulator, group int32) Set {
 	return Set{d.set(group)}
 }
 
-// IDs lists the set's ids, in dst's memory if they fit.
+// IDs lists the set's ids in ascending order, in dst's memory if they fit.
 func (s Set) IDs(dst []uint32) []uint32 {
-	if s.ids.bitmap == nil {
-		return append(dst[:0], s.ids.inline...)
-	}
-	dst = column.Sized(dst, int(s.ids.len()))
-	s.ids.bitmap.ManyIterator().NextMany(dst)
-	return dst
+	scratch := newBacklog()
+	defer scratch.release()
+	return scratch.ascending(s.ids, dst)
 }
 
 // Algebra counts intersections and differences of sets, and keeps its scratch memory between calls.
@@ -39,20 +33,26 @@ func (a *Algebra) Common(sets ...Set) int64 {
 	if len(sets) == 1 {
 		return sets[0].ids.len()
 	}
-	// A list is smaller than a bitmap, so the first bounds the work.
-	slices.SortFunc(sets, func(x, y Set) int { return cmp.Compare(x.ids.rank(), y.ids.rank()) })
-	if common := sets[0].ids.bitmap; common != nil {
-		last := len(sets) - 1
-		for _, s := range sets[1:last] {
-			common = roaring.And(common, s.ids.bitmap)
-		}
-		return int64(common.AndCardinality(sets[last].ids.bitmap))
+	// The smallest bounds the work.
+	slices.SortFunc(sets, func(x, y Set) int { return cmp.Compare(x.ids.count, y.ids.count) })
+	if !slices.ContainsFunc(sets, func(s Set) bool { return !s.ids.dense }) {
+		return commonBits(sets)
 	}
-	a.ids = append(a.ids[:0], sets[0].ids.inline...)
+	a.ids = slices.AppendSeq(a.ids[:0], sets[0].ids.all)
 	for _, s := range sets[1:] {
-		a.ids = s.ids.among(a.ids)
+		a.ids = slices.DeleteFunc(a.ids, func(id uint32) bool { return !s.ids.has(id) })
 	}
 	return int64(len(a.ids))
+}
+
+func commonBits(dense []Set) (count int64) {
+	for at, word := range dense[0].ids.words {
+		for _, s := range dense[1:] {
+			word &= s.ids.peek(uint32(32 * at))
+		}
+		count += int64(bits.OnesCount32(word))
+	}
+	return count
 }
 
 // Fresh counts the ids of a set that another lacks.
@@ -64,49 +64,12 @@ func (a *Algebra) FreshInTurn(series []Set, before Set, count func(i int, fresh 
 		count(0, a.Fresh(series[0], before))
 		return
 	}
-	seen := idSet{inline: slices.Clone(before.ids.inline)}
-	if before.ids.bitmap != nil {
-		seen.bitmap = before.ids.bitmap.Clone()
-	}
+	seen := *before.ids
+	seen.words = slices.Clone(seen.words)
 	for i, s := range series {
 		had := seen.len()
-		if s.ids.bitmap != nil {
-			seen.asBitmap().Or(s.ids.bitmap)
-		} else {
-			seen.addSorted(s.ids.inline)
-		}
+		a.ids = slices.AppendSeq(a.ids[:0], s.ids.all)
+		seen.addAll(a.ids)
 		count(i, seen.len()-had)
 	}
-}
-
-func (s *idSet) rank() int {
-	if s.bitmap != nil {
-		return maxInlineIDs + 1
-	}
-	return len(s.inline)
-}
-
-// among keeps, in place, those of some ascending ids that the set has.
-func (s *idSet) among(ids []uint32) []uint32 {
-	kept := 0
-	if s.bitmap != nil {
-		for _, id := range ids {
-			if s.bitmap.Contains(id) {
-				ids[kept] = id
-				kept++
-			}
-		}
-		return ids[:kept]
-	}
-	own := s.inline
-	for _, id := range ids {
-		for len(own) > 0 && own[0] < id {
-			own = own[1:]
-		}
-		if len(own) > 0 && own[0] == id {
-			ids[kept] = id
-			kept++
-		}
-	}
-	return ids[:kept]
 }

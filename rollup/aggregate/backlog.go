@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"livecube/rollup/column"
 )
 
@@ -126,17 +124,6 @@ func (b *backlog) bitsFor(ids []uint32) []uint64 {
 	return b.seen[:top/64+1]
 }
 
-// bitmapOf returns the ids other than zero, without sorting them.
-func (b *backlog) bitmapOf(ids []uint32) *roaring.Bitmap {
-	seen := b.bitsFor(ids)
-	defer clear(seen)
-	for _, id := range ids {
-		seen[id/64] |= 1 << (id % 64)
-	}
-	seen[0] &^= 1
-	return roaring.FromDense(seen, true)
-}
-
 // countDistinct counts the different ids other than zero.
 func (b *backlog) countDistinct(ids []uint32) int64 {
 	seen := b.bitsFor(ids)
@@ -158,17 +145,35 @@ func (b *backlog) countDistinct(ids []uint32) int64 {
 	return int64(len(ids)) - int64(repeats)
 }
 
-// sorted sorts ids in place, and returns them without the zeros.
-func (b *backlog) sorted(ids []uint32) []uint32 {
-	b.words = b.words[:0]
+// withoutRepeats keeps, in place, the first of each id other than zero.
+func (b *backlog) withoutRepeats(ids []uint32) []uint32 {
+	seen, kept := b.bitsFor(ids), 0
+	seen[0] = 1
 	for _, id := range ids {
-		if id != 0 {
-			b.words = append(b.words, uint64(id)<<32)
-		}
+		word := seen[id/64]
+		ids[kept], seen[id/64] = id, word|1<<(id%64)
+		kept += int(^word >> (id % 64) & 1)
+	}
+	seen[0] = 0
+	for _, id := range ids[:kept] {
+		seen[id/64] = 0
+	}
+	return ids[:kept]
+}
+
+// ascending lists a set's ids, in dst's memory if they fit.
+func (b *backlog) ascending(s *idSet, dst []uint32) []uint32 {
+	dst = slices.AppendSeq(slices.Grow(dst[:0], int(s.count)), s.all)
+	if s.dense {
+		return dst
+	}
+	b.words = column.Sized(b.words, len(dst))
+	for i, id := range dst {
+		b.words[i] = uint64(id) << 32
 	}
 	b.sorter.Sort(b.words)
 	for i, word := range b.words {
-		ids[i] = uint32(word >> 32)
+		dst[i] = uint32(word >> 32)
 	}
-	return ids[:len(b.words)]
+	return dst
 }

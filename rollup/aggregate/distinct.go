@@ -1,20 +1,20 @@
 package aggregate
 
 import (
-	"runtime"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
-
 	"livecube/rollup/column"
+	"livecube/rollup/turn"
 	"livecube/schemas/value"
 )
 
 const (
 	// maxBacklog bounds the ids that wait to go into sets.
 	maxBacklog = 1 << 20
-	// Under this many, ids go into their sets one by one instead of being sorted first.
-	minSortedBacklog = 1 << 14
+	// Under this many, ids go into their sets one by one instead of being grouped first.
+	minGroupedBacklog = 1 << 14
+	// peekedIDs is how many ids have their places in the sets fetched at once.
+	peekedIDs = 256
 )
 
 // Distinct counts the different dictionary ids, other than zero for null.
@@ -39,22 +39,18 @@ type distinct struct {
 	use     Use
 	groups  int
 	waiting *backlog
-	piles   piles // under Once, what has overflowed the backlog
 	sets    []idSet
 	counts  []int64          // of the groups that were counted without a set
 	repeats map[member]int32 // how often beyond once a member was added
-	held    int64            // ids that went into sets
+	held    int64            // bytes of the sets
+	peeked  uint32           // keeps loads that only warm the processor's cache from being compiled away
 }
 
 func (d *distinct) Grow(groups int) { d.groups = max(d.groups, groups) }
 
 func (d *distinct) backlog() *backlog {
 	if d.waiting != nil && len(d.waiting.ids) >= maxBacklog {
-		if d.use == Once {
-			d.pileUp()
-		} else {
-			d.settle(false)
-		}
+		d.settle(false)
 	}
 	if d.waiting == nil {
 		d.waiting = newBacklog()
@@ -71,9 +67,6 @@ func (d *distinct) Add(g Groups, in *column.Vector) { d.backlog().add(g, in.Valu
 
 // settle empties the backlog. With last set, nothing more will be added.
 func (d *distinct) settle(last bool) {
-	if d.piles.groups != nil {
-		d.settlePiles(last)
-	}
 	b := d.waiting
 	if b == nil {
 		return
@@ -81,70 +74,77 @@ func (d *distinct) settle(last bool) {
 	d.waiting = nil
 	defer b.release()
 
-	if !last && len(b.ids) < minSortedBacklog {
-		for group, id := range b.all() {
-			d.insert(member{group, id})
-		}
+	if !last && len(b.ids) < minGroupedBacklog {
+		d.insertAsTheyCame(b)
 		return
 	}
 	if last {
 		d.counts = make([]int64, d.groups)
 	}
-	sinceYield := 0
+	var work turn.Turn
 	for group, ids := range b.byGroup(d.groups) {
-		if !last {
-			// Building sets is slow, and small queries should not wait for it.
-			if sinceYield += len(ids); sinceYield > 2048 {
-				sinceYield = 0
-				runtime.Gosched()
-			}
-		}
-		switch {
-		case last && (int(group) >= len(d.sets) || d.sets[group].isEmpty()):
+		if last && (int(group) >= len(d.sets) || d.sets[group].isEmpty()) {
 			d.counts[group] = b.countDistinct(ids)
-		case len(ids) >= minUnitedIDs && d.repeats == nil:
-			d.unite(group, b.bitmapOf(ids))
-		default:
-			d.insertSorted(group, b.sorted(ids))
+		} else {
+			d.insertGroup(group, ids, b)
 		}
+		work.Did(len(ids))
 	}
 }
 
-func (d *distinct) insert(m member) {
-	switch {
-	case m.id == 0:
-	case d.set(m.group).add(m.id):
-		d.held++
-	case d.repeats != nil:
-		d.repeats[m]++
-	}
-}
-
-func (d *distinct) insertSorted(group int32, ids []uint32) {
+// change alters a group's set, and keeps track of its size.
+func (d *distinct) change(group int32, alter func(*idSet)) {
 	set := d.set(group)
-	if d.repeats != nil {
-		if !set.isEmpty() {
-			for _, id := range ids {
-				d.insert(member{group, id})
-			}
-			return
-		}
-		for i := 1; i < len(ids); i++ {
-			if ids[i] == ids[i-1] {
-				d.repeats[member{group, ids[i]}]++
-			}
-		}
-	}
-	d.held -= set.len()
-	set.addSorted(slices.Compact(ids))
-	d.held += set.len()
+	d.held -= set.bytes()
+	alter(set)
+	d.held += set.bytes()
 }
 
-func (d *distinct) unite(group int32, ids *roaring.Bitmap) {
-	set := d.set(group)
-	d.held -= set.len()
-	set.asBitmap().Or(ids)
-	d.held += set.len()
+func (d *distinct) insertAsTheyCame(b *backlog) {
+	d.sets = grown(d.sets, d.groups)
+	var batch [peekedIDs]member
+	n := 0
+	for group, id := range b.all() {
+		batch[n] = member{group, id}
+		if n++; n == len(batch) {
+			d.insert(batch[:])
+			n = 0
+		}
+	}
+	d.insert(batch[:n])
+}
+
+func (d *distinct) insert(members []member) {
+	peeked := d.peeked
+	for _, m := range members {
+		peeked += d.sets[m.group].peek(m.id)
+	}
+	d.peeked = peeked
+	for _, m := range members {
+		if m.id == 0 {
+			continue
+		}
+		d.change(m.group, func(set *idSet) {
+			if !set.add(m.id) && d.repeats != nil {
+				d.repeats[m]++
+			}
+		})
+	}
+}
+
+// insertGroup adds many ids to one set, and may reorder them.
+func (d *distinct) insertGroup(group int32, ids []uint32, scratch *backlog) {
+	if d.set(group).isEmpty() && d.repeats == nil {
+		d.change(group, func(set *idSet) { set.addAll(scratch.withoutRepeats(ids)) })
+		return
+	}
+	var batch [peekedIDs]member
+	for part := range slices.Chunk(ids, len(batch)) {
+		for i, id := range part {
+			batch[i] = member{group, id}
+		}
+		d.insert(batch[:len(part)])
+	}
 }
 
 func (d *distinct) Retract(g Groups, in *column.Vector, lost func(int32)) {
@@ -165,7 +165,7 @@ func (d *distinct) Retract(g Groups, in *column.Vector, lost func(int32)) {
 	}
 }
 
-// A bitmap with fewer ids than this is likely sparse, and cheaper to list than to unite.
+// A bitmap with fewer ids than this, or than words, is cheaper to list than to unite.
 const minUnitedIDs = 1 << 15
 
 func (d *distinct) Merge(g Groups, cells []column.Vector) error {
@@ -177,11 +177,14 @@ func (d *distinct) Merge(g Groups, cells []column.Vector) error {
 		}
 		if bitmap != nil {
 			// Uniting would not count the repeats.
-			if n := int(bitmap.GetCardinality()); n < minUnitedIDs || d.repeats != nil {
+			if n := int(bitmap.GetCardinality()); n < minUnitedIDs || uint64(n) < bitmap.DenseSize() || d.repeats != nil {
 				ids = slices.Grow(ids, n)[:len(ids)+n]
 				bitmap.ManyIterator().NextMany(ids[len(ids)-n:])
 			} else {
-				d.unite(g.At(i), bitmap)
+				marks := b.bitsFor([]uint32{bitmap.Maximum()})
+				bitmap.WriteDenseTo(marks)
+				d.change(g.At(i), func(set *idSet) { set.addBits(marks) })
+				clear(marks)
 			}
 		}
 		b.ids = ids
@@ -192,10 +195,14 @@ func (d *distinct) Merge(g Groups, cells []column.Vector) error {
 
 func (d *distinct) Encode(groups []int32, cells []column.Vector) (err error) {
 	d.settle(false)
-	out := &cells[0]
+	out, scratch := &cells[0], newBacklog()
+	defer scratch.release()
+	var work turn.Turn
 	for _, group := range groups {
+		scratch.ids = scratch.ascending(d.set(group), scratch.ids)
+		work.Did(len(scratch.ids))
 		out.Values = append(out.Values, int64(len(out.Bytes)))
-		if out.Bytes, err = d.set(group).appendTo(out.Bytes); err != nil {
+		if out.Bytes, err = appendSet(out.Bytes, scratch.ids); err != nil {
 			return err
 		}
 	}
@@ -218,16 +225,16 @@ func (d *distinct) Clear(group int32) {
 	d.settle(false)
 	set := d.set(group)
 	if len(d.repeats) > 0 {
-		for id := range set.asBitmap().Iterate {
+		for id := range set.all {
 			delete(d.repeats, member{group, id})
 		}
 	}
-	d.held -= set.len()
+	d.held -= set.bytes()
 	*set = idSet{}
 }
 
 func (d *distinct) Bytes() int64 {
-	bytes := 40*int64(d.groups) + 4*d.held + d.piles.bytes + 24*int64(len(d.repeats))
+	bytes := 40*int64(d.groups) + d.held + 24*int64(len(d.repeats))
 	if d.waiting != nil {
 		bytes += 8*int64(len(d.waiting.ids)) + 8*int64(len(d.waiting.spans))
 	}

@@ -6,6 +6,9 @@ type Block []byte
 // Rows is the length of the columns.
 func (b Block) Rows() int { return int(le.Uint32(b)) }
 
+// Columns counts the columns.
+func (b Block) Columns() int { return int(le.Uint32(b[4:])) }
+
 // Rows selects rows of a block: those in Only, or if that is nil all of [From, To).
 type Rows struct {
 	From, To int

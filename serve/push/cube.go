@@ -139,7 +139,14 @@ func (p *Publisher) publish(at place, change *feed.Change) {
 	subject := append(append(p.subject[:0], p.options.Prefix...), ".changes."...)
 	p.subject = append(append(subject, at.token...), at.suffix...)
 	// The client copies the subject before it returns, so no feed need keep a string of its own.
-	p.sendChange(unsafe.String(unsafe.SliceData(p.subject), len(p.subject)), at.members, at.seq, change)
+	if name := unsafe.String(unsafe.SliceData(p.subject), len(p.subject)); p.mayBeHeard(name) {
+		p.sendChange(name, at.members, at.seq, change)
+	}
+}
+
+// mayBeHeard is false where the embedded server would drop a message, which is most of its cost spared.
+func (p *Publisher) mayBeHeard(subject string) bool {
+	return p.embedded == nil || p.embedded.GlobalAccount().SubscriptionInterest(subject)
 }
 
 // count numbers a subject's next message, and reports whether it is the first in the epoch.

@@ -28,8 +28,10 @@ const (
 	// windows again. So they are idleInterval apart, or idleRest rounds' worth.
 	idleInterval = 10 * time.Second
 	idleRest     = 20
-	// With no client on the embedded server, rounds only have to keep the feeds ready for one.
+	// With no client on the embedded server, rounds only have to keep the feeds ready
+	// for one that left a moment ago. After that the feeds rest, and cost nothing.
 	unheardInterval = time.Second
+	restAfter       = time.Minute
 	// While a snapshot waits for its feed to be fetched, rounds are fetchInterval apart.
 	fetchInterval = 5 * time.Millisecond
 )
@@ -50,6 +52,8 @@ type loopState struct {
 	positions map[string]api.Position // what the last round covered, by stream
 	unhashed  map[string]value.Value  // tenants by hashed token
 	deferred  []deferredSnapshot
+	lastHeard time.Time // when the embedded server last had a client
+	resting   bool      // the feeds need a round before they can be opened
 
 	generation uint32 // counts this process's epochs; smaller than an epoch in each feed
 	stamp      []byte // how every message of the epoch begins, up to its seq
@@ -73,7 +77,7 @@ func (p *Publisher) run(ctx context.Context) {
 			return
 		case <-round.C:
 			start := time.Now()
-			if len(p.deferred) == 0 && (start.Before(idleUntil) && p.canIdle() || start.Before(unheardUntil) && p.isUnheard()) {
+			if p.restIfForsaken() || len(p.deferred) == 0 && (start.Before(idleUntil) && p.canIdle() || start.Before(unheardUntil) && p.isUnheard()) {
 				round.Reset(roundInterval)
 				continue
 			}
@@ -119,6 +123,23 @@ func (p *Publisher) isUnheard() bool {
 	return p.embedded != nil && p.embedded.NumClients() <= own && !p.isStale()
 }
 
+// restIfForsaken puts the feeds to rest if the embedded server has long had no client, and reports whether it did.
+func (p *Publisher) restIfForsaken() bool {
+	if !p.isUnheard() && !p.isStale() {
+		p.lastHeard = time.Now()
+	}
+	if !p.isUnheard() || p.interrupted != nil || time.Since(p.lastHeard) < restAfter {
+		return false
+	}
+	for _, c := range p.cubes {
+		if local, ok := c.feeds.(interface{ Rest() }); ok {
+			local.Rest()
+		}
+	}
+	p.resting = true
+	return true
+}
+
 func (p *Publisher) isStale() bool {
 	select {
 	case <-p.stale:
@@ -154,7 +175,7 @@ func (p *Publisher) publishRound(ctx context.Context) {
 			covered[stream] = position
 		}
 	}
-	p.positions = covered
+	p.positions, p.resting = covered, false
 	p.roundSeconds.Observe(time.Since(start).Seconds())
 }
 

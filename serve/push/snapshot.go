@@ -37,7 +37,7 @@ func (p *Publisher) answerSnapshot(ctx context.Context, msg *nats.Msg) {
 	if !mayReply(msg) {
 		return
 	}
-	if p.checkConnection(); p.isStale() || p.interrupted != nil && p.conn.IsConnected() {
+	if p.checkConnection(); p.isStale() || p.resting || p.interrupted != nil && p.conn.IsConnected() {
 		p.publishRound(ctx)
 	}
 	p.trySnapshot(ctx, deferredSnapshot{msg, time.Now()})
