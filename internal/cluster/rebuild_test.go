@@ -204,3 +204,22 @@ cubes:
 	equal(t, "visits", got, "3")
 	b.expect("40 11110")
 }
+
+func TestASliceThatGainsPartitionsRefusesWhatKafkaHasDeletedSinceThePlan(t *testing.T) {
+	s := newSite(t)
+	m := s.join(salesFile)
+	m.expect("40 11110")
+	order := engine.Order{ID: 1, Text: []byte(edit(salesFile, "time: at", "time: at\n    key: [id]"))}
+	for _, held := range m.slices() {
+		_, part, err := held.engine.PlanApply(t.Context(), order.Text)
+		must(t, err)
+		order.Parts = append(order.Parts, part)
+	}
+	keyed, err := m.parse(order.Text)
+	must(t, err)
+	home, _ := engine.HomeSlice(keyed.Streams[0], 3)
+	s.broker.DeleteRecords("orders", int32(home+1)%3, 4) // of another slice's
+	e := m.held[home].Load().engine
+	e.Commit(order.ID)
+	refused(t, e.CarryOut(t.Context(), order), api.Conflict, "--force", "offsets 0-3")
+}

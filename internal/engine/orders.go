@@ -136,17 +136,20 @@ func (e *Engine) changesSlices(old, next *schemas.Stream) bool {
 }
 
 // startOfNewShare finds where the slices that had a stream's partitions began to
-// count them, so that what a fresh replay has forgotten stays forgotten.
-func (e *Engine) startOfNewShare(ctx context.Context, def *schemas.Stream, parts []OrderPart) (kafka.Cursor, error) {
+// count them, so that what a fresh replay has forgotten stays forgotten. lacks says
+// what Kafka has deleted since: those slices may have looked before it did.
+func (e *Engine) startOfNewShare(ctx context.Context, def *schemas.Stream, parts []OrderPart) (start kafka.Cursor, lacks string, err error) {
 	bounds, err := e.kafka.Reading(e.shareOf(def)).Bounds(ctx, def.Topic)
 	if errors.Is(err, kafka.ErrNoTopic) {
-		return kafka.Cursor{}, nil
+		return start, "", nil
 	}
 	counted := api.Position{}
 	for _, part := range parts {
-		if start := part.Starts[def.Name]; start.TopicID == bounds.TopicID {
-			maps.Copy(counted, start.Next)
+		if began := part.Starts[def.Name]; began.TopicID == bounds.TopicID {
+			maps.Copy(counted, began.Next)
 		}
 	}
-	return startWithin(bounds, counted), err
+	known := maps.Clone(bounds.Start)
+	maps.DeleteFunc(known, func(partition int32, _ int64) bool { _, was := counted[partition]; return !was })
+	return startWithin(bounds, counted), deletedOffsets(counted, known), err
 }

@@ -84,7 +84,9 @@ func (p *planner) planStream(ctx context.Context, def *schemas.Stream) error {
 		counted := old.report().ledger
 		p.starts[def.Name] = kafka.Cursor{TopicID: counted.Cursor.TopicID, Next: counted.Start}
 		if err == nil {
-			start, err = p.engine.startOfNewShare(ctx, def, p.parts)
+			if start, lacks, err = p.engine.startOfNewShare(ctx, def, p.parts); lacks != "" {
+				p.plan.Losses = append(p.plan.Losses, old.title+": it must be read again, but "+lacks)
+			}
 		}
 	}
 	p.build(old, recipe{start: start}, reason)
@@ -177,15 +179,8 @@ func (e *Engine) historyInKafka(ctx context.Context, s *stream, topic string) (s
 	if err != nil {
 		return start, "", err
 	}
-	var missing []string
-	for _, partition := range partitionsOf(bounds.Start) {
-		if first, counted := bounds.Start[partition], l.Start[partition]; first > counted {
-			missing = append(missing, fmt.Sprintf("offsets %d-%d of partition %d", counted, first-1, partition))
-		}
-	}
-	switch {
-	case len(missing) > 0:
-		lacks = "Kafka no longer has " + strings.Join(missing, ", ")
+	switch lacks = deletedOffsets(l.Start, bounds.Start); {
+	case lacks != "":
 	case len(l.Cuts) > 0 || l.Gap != nil:
 		lacks = "Kafka has lost some of the records that it has counted"
 	case len(s.def.Key) == 0:
@@ -195,6 +190,20 @@ func (e *Engine) historyInKafka(ctx context.Context, s *stream, topic string) (s
 		}
 	}
 	return startWithin(bounds, l.Start), lacks, err
+}
+
+// deletedOffsets words what lies between where counting began and where a topic now starts, or is empty.
+func deletedOffsets(counted, earliest api.Position) string {
+	var missing []string
+	for _, partition := range partitionsOf(earliest) {
+		if first := earliest[partition]; first > counted[partition] {
+			missing = append(missing, fmt.Sprintf("offsets %d-%d of partition %d", counted[partition], first-1, partition))
+		}
+	}
+	if missing == nil {
+		return ""
+	}
+	return "Kafka no longer has " + strings.Join(missing, ", ")
 }
 
 // startWithin returns the nearest place to where counting began that a topic still has.
