@@ -50,13 +50,19 @@ type slice struct {
 
 func (n *Node) isAssigned(index int) bool { return slices.Contains(n.group.Places(), int32(index)) }
 
-// tend takes a slice whenever Kafka assigns it. It is held until another node
-// takes it, so it is served while that one fetches it, and while Kafka is away.
+// tend takes a slice whenever Kafka assigns it, or it is forsaken. It is held until another
+// node takes it, so it is served while that one fetches it, and while Kafka is away.
 func (n *Node) tend(index int) {
 	dir, log := filepath.Join(n.config.Dir, strconv.Itoa(index)), n.log.With("slice", index)
+	watch := vigil{node: n, index: index}
 	for idleSince := time.Now(); pause(n.ctx, retryInterval); {
-		if n.isAssigned(index) {
-			if err := n.take(index, dir, log); err != nil && n.ctx.Err() == nil {
+		if assigned := n.isAssigned(index); assigned || watch.isForsaken() {
+			take := n.takeOver
+			if !assigned {
+				log.Warn("stands in for the node that Kafka assigns the slice to, which has not taken it")
+				take = n.take
+			}
+			if err := take(index, dir, log); err != nil && n.ctx.Err() == nil {
 				log.Error("cannot hold the slice; will try again", "cause", err)
 				n.failures.Store(index, err)
 			}
@@ -71,10 +77,10 @@ func (n *Node) tend(index int) {
 	}
 }
 
-// take returns once the slice has been given up again.
-func (n *Node) take(index int, dir string, log *slog.Logger) error {
+// takeOver leaves a slice with its owner until it has been downloaded.
+func (n *Node) takeOver(index int, dir string, log *slog.Logger) error {
 	if err := n.vault.Prefetch(n.ctx, index, dir); err != nil {
-		log.Warn("cannot fetch the slice ahead", "cause", err)
+		return fmt.Errorf("downloading its checkpoint: %w", err)
 	}
 	for n.isAssigned(index) && !n.askToYield(index) {
 		if !pause(n.ctx, retryInterval) {
@@ -84,6 +90,11 @@ func (n *Node) take(index int, dir string, log *slog.Logger) error {
 	if !n.isAssigned(index) {
 		return nil
 	}
+	return n.take(index, dir, log)
+}
+
+// take returns once the slice has been given up again.
+func (n *Node) take(index int, dir string, log *slog.Logger) error {
 	lease, err := n.vault.Claim(n.ctx, index, n.config.Node)
 	if err != nil {
 		return err

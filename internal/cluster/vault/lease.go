@@ -49,6 +49,12 @@ func (v *Vault) read(ctx context.Context, slice int) (s stored, err error) {
 	return s, cmp.Or(v.checkFormat(s.Format), err)
 }
 
+// Revision changes at least once a second while a slice has an owner.
+func (v *Vault) Revision(ctx context.Context, slice int) (uint64, error) {
+	s, err := v.read(ctx, slice)
+	return s.revision, err
+}
+
 func epochAfter(epoch int64) int64 { return max(epoch+1, time.Now().UnixMilli()) }
 
 // Lease is the ownership of a slice. Restore and Ship are for one goroutine at a time, and the rest for any.
