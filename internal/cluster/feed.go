@@ -49,6 +49,7 @@ type feed struct {
 	state   feedState
 	span    span
 	holders sliceSet // those that may have rows
+	pasts   sliceSet // those that may have events from before the window, if they matter
 	failure error
 	owed    *mark // set while a change waits to be published
 
@@ -61,6 +62,9 @@ type feed struct {
 	shown        span
 	hasShownRows bool
 }
+
+// spans reports whether no one slice can give the feed's rows.
+func (f *feed) spans() bool { return f.holders != 0 && (f.holders|f.pasts).len() > 1 }
 
 func (g *gathered) survey(f *feed) {
 	f.state, f.span, f.holders, f.whole = surveying, span{}, 0, nil
@@ -93,6 +97,9 @@ func (g *gathered) hear(from int, u *rollup.Update, failure error) {
 	if hasRows || f.hasShownRows {
 		g.coverage.hold(&f.owed)
 	}
+	if hasRows && g.havePast {
+		f.pasts = f.pasts.with(from)
+	}
 	switch {
 	case f.state == failed: // until it is revisited
 	case f.span == span{} && f.awaited != 0:
@@ -105,14 +112,14 @@ func (g *gathered) hear(from int, u *rollup.Update, failure error) {
 	case f.state == surveying:
 		g.count(f, from, u)
 	case f.state == spanning:
-		if f.note(from, u, g.isTotal(f)); f.holders.len() > 1 {
+		if f.note(from, u, g.isTotal(f)); f.spans() {
 			g.makeDue(f)
 		} else {
 			g.survey(f)
 		}
 	case f.holders.has(from):
 		g.show(f, u)
-	case f.holders == 0 && hasRows:
+	case f.holders == 0 && hasRows && f.pasts.without(from) == 0:
 		f.state, f.holders, u.Whole = single, f.holders.with(from), true
 		g.show(f, u)
 	case hasRows:
@@ -148,7 +155,7 @@ func (g *gathered) count(f *feed, from int, u *rollup.Update) {
 	}
 	switch holders := f.holders.len(); {
 	case f.awaited != 0:
-	case holders > 1:
+	case f.spans():
 		f.state = spanning
 		g.makeDue(f)
 	case holders == 1 && f.whole == nil:

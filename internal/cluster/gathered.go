@@ -26,6 +26,8 @@ type gathered struct {
 	ref   cubeRef
 	cube  *schemas.Cube
 
+	havePast bool // see past.go
+
 	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -57,7 +59,7 @@ func newGathered(s *slice, ref cubeRef, cube *schemas.Cube, front *rollup.Feeds)
 	defer front.Close()
 	count := s.node.config.Slices
 	g := &gathered{
-		slice: s, ref: ref, cube: cube, feeds: map[rollup.FeedID]*feed{},
+		slice: s, ref: ref, cube: cube, havePast: front.HavePast(), feeds: map[rollup.FeedID]*feed{},
 		reader: updateReader{windows: len(cube.Push.Windows), zones: map[string]*time.Location{}},
 		series: make([]series, len(cube.Push.Cuboids)*len(cube.Push.Windows)), trouble: make([]error, count), absent: allOf(count),
 	}
@@ -166,8 +168,12 @@ func (g *gathered) regain(index int) {
 }
 
 func (g *gathered) take(index int, news pulled) error {
-	if err := g.reader.each(news.Updates, func(u *rollup.Update, failure error) { g.hear(index, u, failure) }); err != nil {
+	hear := func(u *rollup.Update, failure error) { g.hear(index, u, failure) }
+	if err := g.reader.each(news.Updates, hear, func(id rollup.FeedID) { g.hearPast(index, id) }); err != nil {
 		return err
+	}
+	if news.Regrouped {
+		g.hearRegrouped(index)
 	}
 	g.coverage.reach(news.Position)
 	if news.Failure == "" {

@@ -345,7 +345,7 @@ func TestDamagedUpdatesAreRefused(t *testing.T) {
 	id := w.ids()[1]
 	data := appendUpdate(nil, &rollup.Update{FeedID: id, Zone: time.UTC, Rows: [][]value.Value{append(w.keys(id, "app"), value.OfInt(7))}})
 	for size := 1; size < len(data); size++ {
-		if err := w.reader.each(data[:size], func(*rollup.Update, error) { t.Error("visited") }); err == nil {
+		if err := w.reader.each(data[:size], func(*rollup.Update, error) { t.Error("visited") }, nil); err == nil {
 			t.Errorf("%d of %d bytes were taken for an update", size, len(data))
 		}
 	}

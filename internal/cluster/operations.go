@@ -19,8 +19,9 @@ import (
 const moveTime = 45 * time.Second
 
 // Behind reports whether one of this node's slices is working through a backlog.
+// One that is still starting has no feeds yet, and must not hold up the others'.
 func (n *Node) Behind() bool {
-	return slices.ContainsFunc(n.slices(), func(s *slice) bool { return s.engine.Behind() })
+	return slices.ContainsFunc(n.slices(), func(s *slice) bool { return s.current.Load() && s.engine.Behind() })
 }
 
 // Backup refuses: a node's disk holds only copies of some of the slices.

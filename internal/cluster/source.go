@@ -47,9 +47,10 @@ type line struct {
 
 // pulled is a slice's updates for a publisher, in order, since its last pull.
 type pulled struct {
-	Updates  []byte
-	Position api.Position
-	Failure  string // why some feeds are not up to date
+	Updates   []byte
+	Position  api.Position
+	Failure   string // why some feeds are not up to date
+	Regrouped bool   // see past.go
 }
 
 type opening struct {
@@ -84,6 +85,7 @@ type source struct {
 
 	working sync.Mutex    // guards feeds; taken before mu
 	feeds   *rollup.Feeds // nil once it has ended
+	past    *pastWatch    // nil unless the feeds have one
 
 	mu       sync.Mutex
 	outboxes []*outbox // by publisher; nil without a session
@@ -92,10 +94,11 @@ type source struct {
 }
 
 type outbox struct {
-	session  uint64
-	updates  []byte
-	news     chan struct{}
-	lastPull time.Time
+	session   uint64
+	updates   []byte
+	regrouped bool
+	news      chan struct{}
+	lastPull  time.Time
 }
 
 func (s *slice) source(ref cubeRef) (*source, error) {
@@ -118,6 +121,14 @@ func (s *slice) source(ref cubeRef) (*source, error) {
 		return nil, err
 	}
 	src := &source{slice: s, cube: set.File.Cubes[ref.Cube], feeds: set.Cubes[ref.Cube], outboxes: make([]*outbox, s.node.config.Slices)}
+	if src.feeds.HavePast() {
+		x, err := s.follow(ref)
+		if err != nil {
+			src.feeds.Close()
+			return nil, err
+		}
+		src.past = &pastWatch{changes: x.changes}
+	}
 	src.feeds.AnnounceAll() // a former owner may have checkpointed changes that no publisher heard of
 	if s.sources.of == nil {
 		s.sources.of = map[cubeRef]*source{}
@@ -137,12 +148,13 @@ func (s *slice) source(ref cubeRef) (*source, error) {
 func (src *source) run(stale <-chan struct{}) {
 	defer func() {
 		src.feeds.Close()
-		src.feeds = nil
+		if src.feeds = nil; src.past != nil {
+			src.past.changes.Close()
+		}
 		src.working.Unlock()
 		src.mu.Lock()
 		defer src.mu.Unlock()
-		src.wake()
-		clear(src.outboxes)
+		src.endSessions()
 	}()
 	for {
 		start, env := time.Now(), src.engine.Env()
@@ -165,7 +177,14 @@ func (src *source) run(stale <-chan struct{}) {
 }
 
 func (src *source) round(env rollup.Env) {
+	var noticed api.Position
+	if src.past != nil {
+		noticed = src.noticePasts(env.Lookups)
+	}
 	position, err := src.feeds.Advance(src.ctx, env, src.post)
+	if src.past != nil {
+		position = noticed // which is the earlier
+	}
 	src.mu.Lock()
 	defer src.mu.Unlock()
 	moved := err == nil && !maps.Equal(position, src.position)
@@ -185,12 +204,14 @@ func (src *source) round(env rollup.Env) {
 	}
 }
 
-func (src *source) wake() {
+// endSessions is called with mu held.
+func (src *source) endSessions() {
 	for _, box := range src.outboxes {
 		if box != nil {
 			signal(box.news)
 		}
 	}
+	clear(src.outboxes)
 }
 
 func signal(c chan struct{}) {
@@ -205,7 +226,13 @@ func (src *source) publisherOf(id rollup.FeedID) int {
 }
 
 func (src *source) post(u *rollup.Update) {
-	src.write(u.FeedID, func(dst []byte) []byte { return appendUpdate(dst, u) })
+	onlyPast := src.past != nil && u.Whole && len(u.Rows) == 0 && src.feeds.MayHaveEvents(u.FeedID)
+	src.write(u.FeedID, func(dst []byte) []byte {
+		if onlyPast { // first and in the same pull, since the update may end a survey
+			dst = appendFeed(dst, somePast, u.FeedID)
+		}
+		return appendUpdate(dst, u)
+	})
 }
 
 func (src *source) write(id rollup.FeedID, appendTo func([]byte) []byte) {
@@ -298,8 +325,8 @@ func (s *slice) pull(ctx context.Context, l line) (reply pulled, err error) {
 		return reply, ctx.Err()
 	}
 	err = src.withOutbox(l, func(box *outbox) {
-		reply = pulled{box.updates, src.position, src.failure}
-		box.updates = make([]byte, 0, len(box.updates))
+		reply = pulled{box.updates, src.position, src.failure, box.regrouped}
+		box.updates, box.regrouped = make([]byte, 0, len(box.updates)), false
 	})
 	return reply, err
 }

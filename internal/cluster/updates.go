@@ -10,11 +10,12 @@ import (
 	"livecube/schemas/value"
 )
 
-// An update travels as a kind, its feed, and then its zone, range and rows, or else an error.
+// An update travels as a kind, its feed, and then its zone, range and rows, or else an error, or nothing more.
 const (
 	someRows = iota
 	allRows
-	noRows // the feed cannot be worked out
+	noRows   // the feed cannot be worked out
+	somePast // see past.go
 )
 
 func appendFeed(dst []byte, kind int64, id rollup.FeedID) []byte {
@@ -71,22 +72,28 @@ type shape struct{ keys, measures []rollup.Column }
 var errDamagedUpdate = errors.New("a slice sent an update that this node cannot read")
 
 // each visits the updates in data. One with a failure has only its FeedID.
-func (r *updateReader) each(data []byte, visit func(u *rollup.Update, failure error)) error {
+func (r *updateReader) each(data []byte, visit func(u *rollup.Update, failure error), visitPast func(rollup.FeedID)) error {
 	for r.rest, r.damaged = data, false; len(r.rest) > 0; {
-		failure := r.next()
-		if r.damaged {
+		switch kind, failure := r.next(); {
+		case r.damaged:
 			return errDamagedUpdate
+		case kind == somePast:
+			visitPast(r.update.FeedID)
+		default:
+			visit(&r.update, failure)
 		}
-		visit(&r.update, failure)
 	}
 	return nil
 }
 
-func (r *updateReader) next() (failure error) {
-	u, kind := &r.update, r.below(noRows+1)
+func (r *updateReader) next() (kind int, failure error) {
+	u, kind := &r.update, r.below(somePast+1)
 	u.FeedID = rollup.FeedID{Cuboid: r.below(len(r.shapes)), Window: r.below(r.windows), Tenant: r.value()}
-	if kind == noRows {
-		return &api.Error{Fault: api.Fault(r.number()), Message: r.value().S}
+	switch kind {
+	case noRows:
+		return kind, &api.Error{Fault: api.Fault(r.number()), Message: r.value().S}
+	case somePast:
+		return kind, nil
 	}
 	u.Whole, u.Zone = kind == allRows, r.zone(r.value().S)
 	u.Range.From, u.Range.To = r.number(), r.number()
@@ -95,7 +102,7 @@ func (r *updateReader) next() (failure error) {
 		u.Rows = r.rows(u.Rows[:0], len(shape.keys)+len(shape.measures))
 		u.Removed = r.rows(u.Removed[:0], len(shape.keys))
 	}
-	return nil
+	return kind, nil
 }
 
 func (r *updateReader) rows(dst [][]value.Value, width int) [][]value.Value {

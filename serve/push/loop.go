@@ -162,18 +162,20 @@ func (p *Publisher) publishRound(ctx context.Context) {
 	if p.interrupted != nil {
 		p.beginEpoch(ctx)
 	}
-	// A stream's first cube has its lowest position. One that fails holds it where it was.
+	// A stream has the lowest position of its cubes. One that fails holds it where it was.
 	covered := map[string]api.Position{}
 	for _, c := range p.cubes {
 		stream := c.Stream.Name
 		position, err := c.feeds.Advance(ctx, env, func(u *rollup.Update) { p.publishUpdate(c, u) })
 		if err != nil {
-			covered[stream] = p.positions[stream]
+			position = p.positions[stream]
 			p.failures.Inc()
 			p.complain(ctx, "cannot work out the feeds of cube "+c.Name, err)
-		} else if _, ok := covered[stream]; !ok {
-			covered[stream] = position
 		}
+		if earlier, ok := covered[stream]; ok {
+			position = lowest(earlier, position)
+		}
+		covered[stream] = position
 	}
 	p.positions, p.resting = covered, false
 	p.roundSeconds.Observe(time.Since(start).Seconds())

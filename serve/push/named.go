@@ -172,14 +172,19 @@ func (p *Publisher) covered() map[string]api.Position {
 	covered := maps.Clone(p.positions)
 	for _, n := range p.named.all {
 		for _, cube := range n.Cubes() {
-			stream, both := cube.Stream.Name, api.Position{}
-			for partition, offset := range covered[stream] {
-				both[partition] = min(offset, n.covered[stream][partition])
-			}
-			if covered != nil {
-				covered[stream] = both
+			if stream := cube.Stream.Name; covered != nil {
+				covered[stream] = lowest(covered[stream], n.covered[stream])
 			}
 		}
 	}
 	return covered
+}
+
+// lowest has the partitions of a, each at the lesser of its two offsets.
+func lowest(a, b api.Position) api.Position {
+	both := make(api.Position, len(a))
+	for partition, offset := range a {
+		both[partition] = min(offset, b[partition])
+	}
+	return both
 }
