@@ -204,14 +204,18 @@ func (f *fleet) queries(ctx context.Context) error {
 	}
 	f.report("  dashboard mix, live", "%s at %d queries/s", took, f.queryRate)
 
-	if _, err := f.settle(ctx); err != nil {
+	idle, err := f.settle(ctx)
+	if err != nil {
 		return err
 	}
-	before := f.used()
+	before, since := f.used(), time.Now()
 	reportQueries := func(name string) {
-		c := f.usedSince(before)
+		c, seconds := f.usedSince(before), time.Since(since).Seconds()
+		beyondIdle := func(cpu, idle time.Duration) float64 {
+			return 1000 * max(0, cpu.Seconds()-seconds*idle.Seconds()) / float64(len(took))
+		}
 		f.report(name, "%s", took)
-		f.report("    CPU", "%.2f ms a query in livecube, %.2f ms in NATS", microsecondsEach(c.nodes, len(took))/1000, microsecondsEach(c.nats, len(took))/1000)
+		f.report("    CPU", "%.2f ms a query in livecube, %.2f ms in NATS, beyond what they use when idle", beyondIdle(c.nodes, idle.nodes), beyondIdle(c.nats, idle.nats))
 	}
 	if took, err = askOnSchedule(ctx, asked.address, requests[count:], f.queryRate); err != nil {
 		return err
@@ -226,7 +230,7 @@ func (f *fleet) queries(ctx context.Context) error {
 		want.add(f)
 	}
 	want.finish(b.workload)
-	before, took = f.used(), nil
+	before, since, took = f.used(), time.Now(), nil
 	for range 3 {
 		began := time.Now()
 		if err := verify(ctx, asked.client, b.workload, want); err != nil {
