@@ -188,21 +188,25 @@ var allBuyers = question{name: "all shops, last 30 days", query: dashboardMix[1]
 
 // queries asks one node. Their CPU is taken with no live load, which would blur it.
 func (f *fleet) queries(ctx context.Context) error {
-	b, asked := f.bench, f.nodes[0]
-	count := max(len(dashboardMix), int(f.span().Seconds()*float64(f.queryRate)))
+	// One machine has the work of several, and at the full rate would only show its queue.
+	b, asked, rate := f.bench, f.nodes[0], max(1, f.queryRate/2)
+	if b.unkeyed {
+		rate = max(1, f.queryRate/10)
+	}
+	count := max(len(dashboardMix), int(f.span().Seconds()*float64(rate)))
 	requests, err := b.requests(count + count/2)
 	if err != nil {
 		return err
 	}
 	var took latencies
 	err = b.underLoad(ctx, load{rate: f.rate}, func(ctx context.Context) (err error) {
-		took, err = askOnSchedule(ctx, asked.address, requests[:count], f.queryRate)
+		took, err = askOnSchedule(ctx, asked.address, requests[:count], rate)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	f.report("  dashboard mix, live", "%s at %d queries/s", took, f.queryRate)
+	f.report("  dashboard mix, live", "%s at %d queries/s", took, rate)
 
 	idle, err := f.settle(ctx)
 	if err != nil {
@@ -217,7 +221,7 @@ func (f *fleet) queries(ctx context.Context) error {
 		f.report(name, "%s", took)
 		f.report("    CPU", "%.2f ms a query in livecube, %.2f ms in NATS, beyond what they use when idle", beyondIdle(c.nodes, idle.nodes), beyondIdle(c.nats, idle.nats))
 	}
-	if took, err = askOnSchedule(ctx, asked.address, requests[count:], f.queryRate); err != nil {
+	if took, err = askOnSchedule(ctx, asked.address, requests[count:], rate); err != nil {
 		return err
 	}
 	reportQueries("  dashboard mix, at rest")
