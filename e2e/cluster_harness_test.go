@@ -62,11 +62,11 @@ func (f *fleet) serveArgs(more ...string) []string {
 }
 
 // join starts a node with an empty disk.
-func (f *fleet) join(flags ...string) *node {
+func (f *fleet) join() *node {
 	f.t.Helper()
 	f.joined++
 	n := &node{data: filepath.Join(f.dir, fmt.Sprint("node", f.joined))}
-	n.server = f.launch(f.serveArgs(append(flags, "--data", n.data)...)...)
+	n.server = f.launch(f.serveArgs("--data", n.data)...)
 	f.nodes = append(f.nodes, n)
 	return n
 }
