@@ -10,7 +10,7 @@ const chartFile = "performance.svg"
 
 // chart draws a panel of bars for each measure that peers have too. Each panel has its own scale, from zero.
 func (r results) chart() string {
-	const panelWidth, panelHeight, labelWidth, barWidth, rowHeight = 440, 140, 95, 215, 24
+	const panelWidth, panelHeight, labelWidth, barWidth, rowHeight = 470, 140, 95, 215, 24
 	panels := []struct {
 		title, variant, part, name string
 		unit                       unit

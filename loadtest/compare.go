@@ -66,6 +66,7 @@ func (r *run) compare(ctx context.Context) (failures error) {
 		}
 		log.Printf("part %s", p.name)
 		c.figures = figures{}
+		began := time.Now()
 		err := c.openBench(ctx, p.variant)
 		if err == nil {
 			err = p.run(c, ctx)
@@ -75,6 +76,7 @@ func (r *run) compare(ctx context.Context) (failures error) {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", p.name, err))
 			c.closeBench()
 		}
+		log.Printf("part %s took %s", p.name, time.Since(began).Round(time.Second))
 		saved.Parts[p.name] = outcome{Figures: c.figures, Failed: err != nil}
 		saved.Machine = r.machine()
 		if err := r.publish(saved); err != nil {

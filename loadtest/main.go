@@ -78,7 +78,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.StringVar(&o.binary, "binary", "", "a livecube binary, instead of building one")
 	flags.StringVar(&o.serveFlags, "serve-flags", "", "more flags for livecube serve, such as '--pprof --memory 1GiB'")
 	flags.StringSliceVar(&o.only, "only", partNames(), "the parts of compare to run, or none; the rest keep their results from --dir")
-	flags.DurationVar(&o.peerCap, "peer-cap", 2*time.Minute, "how long a peer may catch up before its rate so far is taken")
+	flags.DurationVar(&o.peerCap, "peer-cap", 90*time.Second, "how long a peer may catch up before its rate so far is taken")
 	flags.StringVar(&o.docs, "docs", "", "where compare writes its table and chart, instead of the module's docs")
 	flags.DurationVar(&o.timeout, "timeout", time.Hour, "stop everything after this long")
 	flags.SortFlags = false

@@ -126,7 +126,12 @@ func (r *run) catchUp(ctx context.Context, b *bench, launcher ...string) (rate f
 	r.report("catch-up", "%s events/s: visible after %.1f s, right and checkpointed after %.1f s, %.1f s of CPU",
 		humanize.Comma(int64(rate)), folded.Seconds(), took.Seconds(), cpu.Seconds())
 	r.reportSize(s)
-	return rate, verify(ctx, s.client, b.workload, x.today, x.always)
+	began = time.Now()
+	if err := verify(ctx, s.client, b.workload, x.today, x.always); err != nil {
+		return 0, err
+	}
+	r.report("  every shop", "today and over all time, right after %.1f s more", time.Since(began).Seconds())
+	return rate, nil
 }
 
 func (r *run) reportSize(s *server) {

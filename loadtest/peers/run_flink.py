@@ -20,7 +20,7 @@ SETTINGS = {
     "table.exec.mini-batch.enabled": "true",
     "table.exec.mini-batch.allow-latency": "5s",
     "table.exec.mini-batch.size": "50000",
-    "table.optimizer.agg-phase-strategy": "ONE_PHASE",
+    "table.optimizer.agg-phase-strategy": "TWO_PHASE",
     "rest.bind-address": "127.0.0.1",
     "jobmanager.bind-host": "127.0.0.1",
     "taskmanager.bind-host": "127.0.0.1",
@@ -54,7 +54,8 @@ def command(job: Job) -> list[str]:
     heap = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 6 // 10
     settings = SETTINGS | {"execution.checkpointing.dir": Path(job.scratch).as_uri()}
     return [
-        *("java", f"-Xms{heap >> 20}m", f"-Xmx{heap >> 20}m", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"),
+        *("java", f"-Xms{heap >> 20}m", f"-Xmx{heap >> 20}m", f"-Xmn{heap * 6 // 10 >> 20}m"),
+        *("-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-XX:+AlwaysPreTouch"),
         *(f"-Djava.io.tmpdir={job.scratch}", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"),
         *("-cp", f"{job.jars}/*", str(Path(__file__).with_name("RunSql.java"))),
         *(f"--{name}={value}" for name, value in settings.items()),
