@@ -78,8 +78,13 @@ func (q *query) tryKept() error {
 	if q.env.Slices != nil { // they keep their own
 		return nil
 	}
+	if !q.env.InPieces {
+		return q.borrowKept()
+	}
+	all := q.env.MaxBytes
+	q.env.MaxBytes = min(all, q.view.table.options.KeptBytes) // so that it gives up early
 	err := q.borrowKept()
-	if q.env.InPieces && NeedsMoreMemory(err) {
+	if q.env.MaxBytes = all; NeedsMoreMemory(err) {
 		q.kept, q.borrowed.tooLarge = nil, true
 		return nil
 	}
