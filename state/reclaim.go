@@ -11,7 +11,7 @@ import (
 const (
 	minReclaimBytes = 4 << 20
 	// maxReclaimCost is how many bytes may be rewritten for each one that comes back.
-	maxReclaimCost = 5
+	maxReclaimCost = 10
 	// Commits closer together than this mean a catch-up, which has better uses for the cores.
 	reclaimLull = 1500 * time.Millisecond
 )
