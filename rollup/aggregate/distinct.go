@@ -39,6 +39,7 @@ type distinct struct {
 	use     Use
 	groups  int
 	waiting *backlog
+	piles   piles // under Once, what has overflowed the backlog
 	sets    []idSet
 	counts  []int64          // of the groups that were counted without a set
 	repeats map[member]int32 // how often beyond once a member was added
@@ -50,7 +51,11 @@ func (d *distinct) Grow(groups int) { d.groups = max(d.groups, groups) }
 
 func (d *distinct) backlog() *backlog {
 	if d.waiting != nil && len(d.waiting.ids) >= maxBacklog {
-		d.settle(false)
+		if d.use == Once {
+			d.pileUp()
+		} else {
+			d.settle(false)
+		}
 	}
 	if d.waiting == nil {
 		d.waiting = newBacklog()
@@ -67,6 +72,9 @@ func (d *distinct) Add(g Groups, in *column.Vector) { d.backlog().add(g, in.Valu
 
 // settle empties the backlog. With last set, nothing more will be added.
 func (d *distinct) settle(last bool) {
+	if d.piles.groups != nil {
+		d.settlePiles(last)
+	}
 	b := d.waiting
 	if b == nil {
 		return
@@ -234,7 +242,7 @@ func (d *distinct) Clear(group int32) {
 }
 
 func (d *distinct) Bytes() int64 {
-	bytes := 40*int64(d.groups) + d.held + 24*int64(len(d.repeats))
+	bytes := 40*int64(d.groups) + d.held + d.piles.bytes + 24*int64(len(d.repeats))
 	if d.waiting != nil {
 		bytes += 8*int64(len(d.waiting.ids)) + 8*int64(len(d.waiting.spans))
 	}
