@@ -102,6 +102,9 @@ func (s *server) settle(ctx context.Context, patience time.Duration) error {
 
 func (s *server) diskBytes() (sum uint64) {
 	_ = filepath.Walk(s.data, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.IsDir() && info.Name() == "shipped" { // a slice's hard links to its own tables
+			return filepath.SkipDir
+		}
 		if err == nil { // files come and go
 			sum += uint64(info.Size())
 		}

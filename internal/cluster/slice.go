@@ -171,10 +171,8 @@ func (s *slice) hold(dir string) (err error) {
 	defer s.giveUp() // first, so that the requests under way say why they fail
 	s.workers.Go(s.followOrders)
 
-	if !s.lease.First() {
-		if err := s.engine.AwaitEnds(s.ctx); err != nil {
-			return unlessDone(s.ctx, err)
-		}
+	if err := s.engine.AwaitEnds(s.ctx); err != nil {
+		return unlessDone(s.ctx, err)
 	}
 	s.current.Store(true)
 	s.log.Info("serves the slice", "after", time.Since(start).Round(time.Millisecond))

@@ -61,7 +61,6 @@ func epochAfter(epoch int64) int64 { return max(epoch+1, time.Now().UnixMilli())
 type Lease struct {
 	vault *Vault
 	slice int
-	first bool
 	life  context.Context
 	end   context.CancelCauseFunc
 
@@ -106,9 +105,9 @@ func (l *Lease) claim(ctx context.Context, former *stored) error {
 			return err
 		}
 		if now.Claim == l.record.Claim {
-			l.record, l.revision, l.first = now.record, now.revision, former.revision == 0
+			l.record, l.revision = now.record, now.revision
 			l.epoch.Store(now.Epoch)
-			if !l.first && !former.Released {
+			if former.revision != 0 && !former.Released {
 				// The two stamps may be from two servers, whose clocks are allowed to differ by one renewal.
 				lapsed := max(0, now.written.Sub(former.written)-v.term/renewalsPerTerm)
 				l.from = time.Since(l.born) + v.term - lapsed
@@ -175,9 +174,6 @@ func (l *Lease) write(ctx context.Context, change func(*record)) error {
 		}
 	}
 }
-
-// First reports whether nobody has owned the slice before.
-func (l *Lease) First() bool { return l.first }
 
 // Valid reports whether no other lease on the slice can be valid now. It is cheap.
 func (l *Lease) Valid() bool {

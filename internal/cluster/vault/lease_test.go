@@ -35,11 +35,11 @@ func TestAReleasedSliceIsValidAtOnce(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, natstest.Start(t), "c")
 	a := n.claim()
-	equal(t, "first and valid", []bool{a.First(), a.Valid()}, []bool{true, true})
+	equal(t, "valid", a.Valid(), true)
 	a.Release()
 	<-a.Lost()
 	b := n.claim()
-	equal(t, "the old one valid, and the new one first and valid", []bool{a.Valid(), b.First(), b.Valid()}, []bool{false, false, true})
+	equal(t, "the old one valid, and the new one", []bool{a.Valid(), b.Valid()}, []bool{false, true})
 
 	// One that is still waiting out b cannot let the next in sooner.
 	c := n.claim()
@@ -103,7 +103,7 @@ func TestAnOwnerKnowsItsWritesWhoseAnswersWereLost(t *testing.T) {
 	n.records = records
 	records.answersToLose.Store(1)
 	a := n.own(t.TempDir())
-	equal(t, "first", a.First(), true)
+	equal(t, "valid, with no former lease to wait out", a.Valid(), true)
 	records.answersToLose.Store(2)
 	must(t, a.commit("one", 100))
 	records.answersToLose.Store(1)
