@@ -261,6 +261,9 @@ func (s *tableRun) push() {
 			s.subscribers = append(s.subscribers, subscribe(s.t, s.random, cube, s.rig.Table.Feeds(cube), s.restarted))
 		}
 		subscriber := s.subscribers[i]
+		if s.random.IntN(10) == 0 {
+			subscriber.feeds.Rest()
+		}
 		position, err := subscriber.feeds.Advance(s.t.Context(), s.env(), subscriber.apply)
 		if !isRefusal(err) || s.keep.rows.IsZero() {
 			succeed(s.t, err)
