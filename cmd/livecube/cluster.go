@@ -50,5 +50,5 @@ func (s *server) joinCluster(ctx context.Context, listening net.Addr) (running, 
 	if err != nil {
 		return running{}, err
 	}
-	return running{Backend: node, push: node, natsURL: url, close: node.Close}, nil
+	return running{Backend: node, push: node, natsURL: url, close: node.Close, watch: node.Watch}, nil
 }

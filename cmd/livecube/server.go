@@ -118,6 +118,9 @@ func (s *server) run(ctx context.Context, beside func(ctx context.Context, cubes
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve.Serve(ctx, listener, cubes.Backend, s.http) })
+	if cubes.watch != nil {
+		group.Go(func() error { return cubes.watch(ctx) })
+	}
 	if beside != nil {
 		group.Go(func() error { return unlessStopped(ctx, beside(ctx, cubes.Backend, url)) })
 	}
@@ -130,6 +133,7 @@ type running struct {
 	push                  serve.Push
 	natsURL, webSocketURL string
 	close                 func() error
+	watch                 func(context.Context) error // returns a fault that ends the server; may be nil
 }
 
 func (s *server) openAlone(ctx context.Context, _ net.Addr) (running, error) {
@@ -141,7 +145,7 @@ func (s *server) openAlone(ctx context.Context, _ net.Addr) (running, error) {
 	if err != nil {
 		return running{}, errors.Join(err, cubes.Close())
 	}
-	return running{cubes, publisher, publisher.URL(), publisher.WebSocketURL(), func() error {
+	return running{Backend: cubes, push: publisher, natsURL: publisher.URL(), webSocketURL: publisher.WebSocketURL(), close: func() error {
 		publisher.Close()
 		return cubes.Close()
 	}}, nil

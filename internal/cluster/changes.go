@@ -40,6 +40,7 @@ func (c *changes) Close() {}
 func (c *changes) Any() bool { return c.changed }
 
 func (c *changes) Advance() api.Position {
+	c.look.Number++
 	sights, errs := lookMethod.askAll(c.node.ctx, c.node, c.look)
 	position := api.Position{}
 	maps.Copy(position, c.position)

@@ -152,6 +152,17 @@ func (n *Node) open(ctx context.Context) (err error) {
 	return err
 }
 
+// Watch returns when ctx ends, or with an error if NATS has closed the connection for good, as it
+// does on some protocol errors. The node can then do nothing more, and should be started again.
+func (n *Node) Watch(ctx context.Context) error {
+	for !n.conn.IsClosed() {
+		if !pause(ctx, retryInterval) {
+			return nil
+		}
+	}
+	return errors.Join(errors.New("NATS has closed this node's connection"), n.conn.LastError())
+}
+
 // handOverTime is how long a node that is stopping serves on, while the others fetch its slices.
 const handOverTime = 20 * time.Second
 

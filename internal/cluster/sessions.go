@@ -26,6 +26,7 @@ const (
 type look struct {
 	Ref        cubeRef
 	Session    uint64
+	Number     uint64 // shows a look that came too late for its asker to hear the answer
 	Dimensions []int
 }
 
@@ -59,6 +60,7 @@ type session struct {
 	set     rollup.ChangeSet
 	cube    *schemas.Cube
 	life    *time.Timer
+	number  uint64 // of the last look
 
 	lookups  lookup.Set // nil before the first look
 	warnings []string
@@ -138,7 +140,7 @@ func (s *slice) look(ctx context.Context, l look) (sight, error) {
 	}
 	x.life.Reset(sessionLife)
 	seen := sight{Position: x.changes.Advance(), Changed: x.changes.Any(), Touched: map[int][]value.Value{}}
-	seen.Unknown = x.isUpset(lookups)
+	seen.Unknown, x.number = x.isUpset(lookups) || l.Number != x.number+1, l.Number
 	for _, dimension := range l.Dimensions {
 		values, known := x.changes.Touched(ctx, dimension, lookups)
 		seen.Touched[dimension], seen.Unknown = slices.Collect(maps.Keys(values)), seen.Unknown || !known
