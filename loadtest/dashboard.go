@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -144,6 +145,13 @@ func (r *run) queryLatency(ctx context.Context, b *bench, rate, queryRate int) (
 	requests, err := b.requests(max(len(dashboardMix), int(r.duration.Seconds()*float64(queryRate))))
 	if err != nil {
 		return s, err
+	}
+	if r.subscriber {
+		connection, err := r.subscribe(b, shopName(1), func(*nats.Msg) {})
+		if err != nil {
+			return s, err
+		}
+		defer connection.Close()
 	}
 	s.delivery, err = r.live(ctx, b, load{rate: rate}, func(ctx context.Context) (err error) {
 		s.took, err = askOnSchedule(ctx, b.server.address, requests, queryRate)

@@ -144,22 +144,30 @@ func (r *run) pushLatency(ctx context.Context, b *bench, rate int) (s sample, er
 	if err != nil {
 		return s, err
 	}
-	connection, err := nats.Connect("nats://" + b.server.natsAddr)
+	connection, err := r.subscribe(b, "*", a.receive)
 	if err != nil {
 		return s, err
 	}
 	defer connection.Close()
-	_, err = connection.Subscribe(feedSubject("*", "today"), a.receive)
-	if err = errors.Join(err, connection.Flush()); err != nil {
-		return s, err
+	return r.timeArrivals(ctx, b, a, load{rate: rate, admit: a.admit}, "produce to subscriber")
+}
+
+// subscribe follows a shop's today, from a snapshot. The first one also waits for feeds that had no audience to be worked out.
+func (r *run) subscribe(b *bench, shop string, receive nats.MsgHandler) (*nats.Conn, error) {
+	connection, err := nats.Connect("nats://" + b.server.natsAddr)
+	if err != nil {
+		return nil, err
 	}
-	// A subscriber starts from a snapshot. The first one also waits for feeds that had no audience to be worked out.
 	began := time.Now()
-	if _, err := connection.Request(strings.Replace(feedSubject(shopName(1), "today"), ".", ".snapshot.", 1), nil, time.Minute); err != nil {
-		return s, fmt.Errorf("asking for a snapshot: %w", err)
+	if _, err = connection.Subscribe(feedSubject(shop, "today"), receive); err == nil {
+		_, err = connection.Request(strings.Replace(feedSubject(shopName(1), "today"), ".", ".snapshot.", 1), nil, time.Minute)
+	}
+	if err != nil {
+		connection.Close()
+		return nil, fmt.Errorf("subscribing: %w", err)
 	}
 	r.report("first snapshot", "after %.2f s", time.Since(began).Seconds())
-	return r.timeArrivals(ctx, b, a, load{rate: rate, admit: a.admit}, "produce to subscriber")
+	return connection, nil
 }
 
 // timeArrivals runs the live load, and reports once every admitted event has arrived.

@@ -53,7 +53,7 @@ type options struct {
 	variant, kafka                 string
 	root, docs                     string
 	dir, binary, serveFlags        string
-	apache                         bool
+	apache, subscriber             bool
 	events, rate, queryRate, kills int
 	watches, slices                int
 	seed                           uint64
@@ -68,6 +68,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.Uint64Var(&o.seed, "seed", 1, "the seed of the events, queries and kills")
 	flags.IntVar(&o.rate, "rate", 20_000, "events a second in the live load")
 	flags.IntVar(&o.queryRate, "query-rate", 200, "dashboard queries a second")
+	flags.BoolVar(&o.subscriber, "subscriber", false, "connect one in the queries phase, so that every feed is published meanwhile")
 	flags.DurationVar(&o.duration, "duration", time.Minute, "length of each of the queries, push and watches phases")
 	flags.IntVar(&o.watches, "watches", 2000, "shops that the watches phase watches")
 	flags.IntVar(&o.kills, "kills", 100, "how often chaos kills livecube")
