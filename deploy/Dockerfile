@@ -8,7 +8,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -pgo=cmd/livecube/serve.pgo -o /out/ ./cmd/livecube ./deploy/traffic
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /out/ ./cmd/livecube ./deploy/traffic
 RUN mkdir -p /writable/data /writable/tmp
 
 # The demo's orders and visits, for compose.yaml.

@@ -35,7 +35,7 @@ licences() {
 for target; do
 	export CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/}
 	mkdir "$work/new"
-	go build -buildvcs=true -trimpath -ldflags=-s -pgo=cmd/livecube/serve.pgo -o "$work/new/" ./cmd/livecube
+	go build -buildvcs=true -trimpath -ldflags=-s -o "$work/new/" ./cmd/livecube
 	version=$(go version -m "$work"/new/livecube* | awk '$1 == "mod" { gsub(/[()]/, "", $3); print $3 }')
 	licences >"$work/new/THIRD-PARTY-LICENSES.txt"
 	cp -R README.md docs "$work/new"
