@@ -37,3 +37,13 @@ func TestASetAgreesWithAMapInBothForms(t *testing.T) {
 		t.Errorf("the set changed its form only %d times", changes)
 	}
 }
+
+// One great id keeps the set a table, into which a summary's bits then go.
+func TestBitsGoIntoATable(t *testing.T) {
+	var set idSet
+	set.addAll([]uint32{1 << 30, 65})
+	set.addBits([]uint64{1 << 1, 1<<1 | 1<<63})
+	if got := (Set{&set}).IDs(nil); set.dense || set.len() != 4 || !slices.Equal(got, []uint32{1, 65, 127, 1 << 30}) {
+		t.Errorf("the set lists %v and counts %d; dense is %t", got, set.len(), set.dense)
+	}
+}

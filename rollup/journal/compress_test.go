@@ -62,3 +62,22 @@ func BenchmarkCompress(b *testing.B) {
 		})
 	}
 }
+
+// The coder has edges at small sizes and few symbols, and keeps its memory from one part to the next.
+func TestPartsOfAnySizeAndSkewComeBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	var c compressor
+	for i := range 3000 {
+		part, symbols := make([]byte, i), 1+random.IntN(1<<random.IntN(9))
+		if i%500 == 499 {
+			part = make([]byte, huffmanBytes+random.IntN(40))
+		}
+		for at := range part {
+			part[at] = byte(random.IntN(1 + random.IntN(symbols)))
+		}
+		c.code(part)
+		if got, err := decompress(nil, c.coded); err != nil || !bytes.Equal(got, part) {
+			t.Fatalf("%d bytes of %d symbols came back as %d, %v", len(part), symbols, len(got), err)
+		}
+	}
+}
