@@ -98,32 +98,36 @@ func (s *scan) takeChanges(runs []*run, tenant int64, now, before *state) (err e
 			if c.ofDay, err = s.table.readRetractions([]*run{r}, tenant, c.ofDay); err != nil {
 				return err
 			}
-			for i, x := range c.ofDay {
-				holder := now.recentHolderOf(r, x.number)
+			for rest := c.ofDay; len(rest) > 0; {
+				holder := now.recentHolderOf(r, rest[0].number)
 				if holder == nil {
-					holder = before.holderOf(r, x.number)
+					holder = before.holderOf(r, rest[0].number)
 				}
-				if err := s.undo(holder, c.ofDay[i:i+1]); err != nil {
+				if holder == nil {
+					return errRowGone
+				}
+				// Each undo goes through all of a tenant's blocks, so it takes as many rows as it can.
+				n := gallop(0, len(rest), 1, func(i int) bool { return rest[i].tenant != rest[0].tenant || !holder.holds(rest[i].number) })
+				if err := s.undo(holder, rest[:n]); err != nil {
 					return err
 				}
+				rest = rest[n:]
 			}
 		}
 	}
 	return nil
 }
 
-// undo takes one row of a run, which may be nil, back out of the cells.
-func (s *scan) undo(holder *run, one []retraction) error {
-	if holder == nil {
-		return errRowGone
-	}
-	stored := false
-	err := s.table.eachStretch(&holder.Rows, one[0].tenant, func(b column.Block, rows column.Rows) error {
-		stored = stored || len(s.cells.cube.retractedRows(b, rows, one, s.chunk.retracted[:0])) > 0
+// undo takes some of one tenant's rows of a run back out of the cells.
+func (s *scan) undo(holder *run, retracted []retraction) error {
+	c, tenant, stored := s.chunk, retracted[0].tenant, 0
+	err := s.table.eachStretch(&holder.Rows, tenant, func(b column.Block, rows column.Rows) error {
+		c.retracted = s.cells.cube.retractedRows(b, rows, retracted, c.retracted[:0])
+		stored += len(c.retracted)
 		return nil
 	})
-	if !stored || err != nil {
+	if stored < len(retracted) || err != nil {
 		return cmp.Or(err, errRowGone)
 	}
-	return s.retract(holder, one[0].tenant, one)
+	return s.retract(holder, tenant, retracted)
 }
