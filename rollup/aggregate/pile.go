@@ -25,8 +25,11 @@ func (p *pile) bytes() int64 { return 4*int64(cap(p.ids)) + 8*int64(cap(p.dense)
 
 func (p *pile) add(ids []uint32, scratch *backlog) {
 	if p.dense != nil {
-		p.dense = withBits(p.dense, ids)
-		return
+		if words := int64(slices.Max(ids) / 64); words < int64(len(p.dense)) || words < p.count(scratch)+int64(len(ids)) {
+			p.dense = withBits(p.dense, ids)
+			return
+		}
+		*p = pile{ids: p.list()} // the ids have become sparse
 	}
 	if p.ids = append(p.ids, scratch.withoutRepeats(ids)...); len(p.ids) <= p.unique+p.unique/2 {
 		return

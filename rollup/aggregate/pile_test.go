@@ -42,3 +42,18 @@ func TestMillionsOfIDsAreCountedInLittleMemory(t *testing.T) {
 		}
 	}
 }
+
+// Bits up to a late, great id would take megabytes for each of many small groups, all before the query's limit is checked.
+func TestASmallPileOfBitsDoesNotGrowToAGreatID(t *testing.T) {
+	var p pile
+	scratch := newBacklog()
+	defer scratch.release()
+	p.add([]uint32{2, 3, 40, 41}, scratch)
+	if p.dense == nil {
+		t.Fatal("the pile is not dense to begin with")
+	}
+	p.add([]uint32{3, 0, 20_000_000}, scratch)
+	if n := p.count(scratch); n != 5 || p.bytes() > 1024 {
+		t.Errorf("the pile counts %d ids of 5, in %d bytes", n, p.bytes())
+	}
+}
