@@ -9,9 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"livecube/ingest/format"
 	"livecube/ingest/kafka"
@@ -220,13 +218,7 @@ func TestOffsetsAreMirrored(t *testing.T) {
 	r.config.Group = r.broker.Name()
 	r.open(salesFile)
 	r.broker.Produce(r.topic, 1, ones(0, 9)...)
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.broker.Addrs...))
-	must(t, err)
-	defer client.Close()
-	r.until("the group's offsets", func() bool {
-		offsets, _ := kadm.NewClient(client).FetchOffsets(t.Context(), r.config.Group) // a new cluster has no coordinator at first
-		return offsets[r.topic][1].At == 9
-	})
+	r.until("the group's offsets", func() bool { return r.broker.Committed(r.config.Group, r.topic)[1] == 9 })
 }
 
 // useRegistry gives the rig a registry with one schema, and returns the status that it answers with.

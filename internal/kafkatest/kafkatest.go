@@ -126,6 +126,10 @@ func (b *Broker) Committed(group, topic string) map[int32]int64 {
 	committed := map[int32]int64{}
 	b.admin(func(ctx context.Context, admin *kadm.Client) error {
 		offsets, err := admin.FetchOffsets(ctx, group)
+		for kerr.IsRetriable(err) { // a new cluster has no coordinator at first
+			time.Sleep(50 * time.Millisecond)
+			offsets, err = admin.FetchOffsets(ctx, group)
+		}
 		for partition, offset := range offsets[topic] {
 			committed[partition] = offset.At
 		}
