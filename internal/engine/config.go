@@ -92,7 +92,7 @@ func (c Config) withDefaults() Config {
 	}
 	c = c.WithCache()
 	t.Rollup.KeyCacheBytes = cmp.Or(t.Rollup.KeyCacheBytes, min(256<<20, c.Memory/keyCacheShare))
-	t.Rollup.KeptBytes = cmp.Or(t.Rollup.KeptBytes, min(96<<20, c.Memory/keptShare))
+	t.Rollup.KeptBytes = cmp.Or(t.Rollup.KeptBytes, min(48<<20, c.Memory/keptShare))
 	t.Rollup.HotEntries = cmp.Or(t.Rollup.HotEntries, int(min(6_000_000, c.Memory/hotShare/bytesPerHotEntry)))
 	t.Coalesce = cmp.Or(t.Coalesce, 20*time.Millisecond)
 	t.Tick = cmp.Or(t.Tick, time.Second)

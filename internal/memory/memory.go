@@ -30,7 +30,7 @@ func DefaultBudget() int64 {
 // after less than minHeadroom.
 const (
 	headroomPercent = 15
-	minHeadroom     = 72 << 20
+	minHeadroom     = 52 << 20
 )
 
 // Fit makes the budget the runtime's soft limit, and keeps the heap close to
