@@ -166,8 +166,12 @@ func TestATokenFollowsItsFeedOverWebSocket(t *testing.T) {
 	s := w.follow(shop42)
 	w.sendRivals()
 	w.settles(s, shop42, "buyers=2 revenue=12.50 shop=42")
-	_, err := w.dialNATS(w.clientURL)
-	w.equal(errors.Is(err, nats.ErrAuthorization), true)
+	// The server hangs up as it refuses, so a client that is still writing its frames sees only a broken pipe.
+	eventually(t, "a client with no token is told why it is refused", func() bool {
+		_, err := w.dialNATS(w.clientURL)
+		w.equal(err != nil, true)
+		return errors.Is(err, nats.ErrAuthorization)
+	})
 }
 
 func TestOtherSitesCannotOpenAWebSocket(t *testing.T) {
