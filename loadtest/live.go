@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"runtime"
 	"slices"
@@ -60,6 +61,7 @@ func (r *run) live(ctx context.Context, b *bench, live load, work func(context.C
 	for n := range int(r.duration / tick) {
 		live.ahead = append(live.ahead, b.renderTick(first, live.rate, n))
 	}
+	log.Printf("sending %d events a second", live.rate)
 	runtime.GC() // now, and not while the server needs the cores
 	began, self := time.Now(), os.Getpid()
 	_, cpuBefore := b.server.usage()

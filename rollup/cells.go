@@ -148,16 +148,32 @@ func (s *cells) keyValues(group int32, dst []value.Value) (err error) {
 }
 
 // aggregates writes a group's results to dst, by Cube.Aggregates.
-func (s *cells) aggregates(group int32, dst []value.Value) (err error) {
+func (s *cells) aggregates(group int32, dst []value.Value) error {
 	s.derive(group, dst) // first, while the distinct counts have their sets
-	for i, fold := range s.cube.foldOf {
-		if a := s.accumulators[fold]; a != nil && s.cube.Aggregates[i].Parts == nil {
-			if dst[i], err = a.Finish(group); err != nil {
-				return err
-			}
+	for slot := range s.cube.foldOf {
+		if err := s.finish(slot, group, dst); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// aggregatesAmong is aggregates where only some of them are needed.
+func (s *cells) aggregatesAmong(slots []int, group int32, dst []value.Value) error {
+	s.derive(group, dst)
+	for _, slot := range slots {
+		if err := s.finish(slot, group, dst); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *cells) finish(slot int, group int32, dst []value.Value) (err error) {
+	if a := s.accumulators[s.cube.foldOf[slot]]; a != nil && s.cube.Aggregates[slot].Parts == nil {
+		dst[slot], err = a.Finish(group)
+	}
+	return err
 }
 
 func evalMeasure(m *schemas.Measure, aggregates []value.Value) (value.Value, error) {

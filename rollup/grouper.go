@@ -2,6 +2,7 @@ package rollup
 
 import (
 	"math/bits"
+	"slices"
 
 	"livecube/rollup/aggregate"
 	"livecube/rollup/column"
@@ -19,13 +20,8 @@ type grouper []level
 
 type level struct {
 	pairs []uint64 // by group
-	slots []slot
+	slots []int32  // a hash table of one more than the group; zero is an empty slot
 	shift uint
-}
-
-type slot struct {
-	pair  uint64
-	group int32 // one more than the group; zero is an empty slot
 }
 
 // len counts the groups. With no levels there is always one.
@@ -39,7 +35,7 @@ func (g grouper) len() int {
 func (g grouper) bytes() int64 {
 	var n int
 	for i := range g {
-		n += 8*len(g[i].pairs) + 16*len(g[i].slots)
+		n += 8*cap(g[i].pairs) + 4*len(g[i].slots)
 	}
 	return int64(n)
 }
@@ -77,8 +73,8 @@ func (l *level) split(groups aggregate.Groups, key ids, buffer *[]int32) aggrega
 		}
 		pair := pairOf(groups.At(i), id)
 		if len(l.slots) > 0 {
-			if s := l.slots[l.home(pair)]; s.pair == pair && s.group != 0 {
-				out[i] = s.group - 1
+			if s := l.slots[l.home(pair)]; s != 0 && l.pairs[s-1] == pair {
+				out[i] = s - 1
 				continue
 			}
 		}
@@ -94,33 +90,34 @@ func (l *level) number(pair uint64) int32 {
 		l.grow()
 	}
 	s := l.find(pair)
-	if s.group == 0 {
+	if *s == 0 {
 		l.pairs = append(l.pairs, pair)
-		*s = slot{pair, int32(len(l.pairs))}
+		*s = int32(len(l.pairs))
 	}
-	return s.group - 1
+	return *s - 1
 }
 
 // capacity keeps small tables sparse, since each collision is a mispredicted branch.
 func (l *level) capacity() int {
-	if len(l.slots) <= 2048 {
+	if len(l.slots) <= 8192 {
 		return len(l.slots) / 4
 	}
 	return len(l.slots) / 2
 }
 
-func (l *level) find(pair uint64) *slot {
+func (l *level) find(pair uint64) *int32 {
 	for at := l.home(pair); ; at = (at + 1) & (len(l.slots) - 1) {
-		if s := &l.slots[at]; s.group == 0 || s.pair == pair {
+		if s := &l.slots[at]; *s == 0 || l.pairs[*s-1] == pair {
 			return s
 		}
 	}
 }
 
 func (l *level) grow() {
-	l.slots = make([]slot, max(32, 2*len(l.slots)))
+	l.slots = make([]int32, max(32, 2*len(l.slots)))
+	l.pairs = slices.Grow(l.pairs, l.capacity()-len(l.pairs))
 	l.shift = uint(bits.LeadingZeros64(uint64(len(l.slots) - 1)))
 	for group, pair := range l.pairs {
-		*l.find(pair) = slot{pair, int32(group + 1)}
+		*l.find(pair) = int32(group + 1)
 	}
 }

@@ -12,6 +12,8 @@ const (
 	// summarise even though its day is busy.
 	shortRest = 2
 	longRest  = 10
+	// settledRest is the ticks after which a day is not expected to change much more.
+	settledRest = 3600
 
 	// A busy day merges this many runs at once, so that a row is rewritten few times.
 	busyFanIn = 8
@@ -101,6 +103,9 @@ func (t *Table) choreOf(ctx context.Context, c *cubeLayout, d *day) chore {
 			from, to = t.mergeable(runs[:rested])
 		}
 	}
+	if to-from <= 1 && rested == len(runs) {
+		from, to = t.gatherable(c, runs, now), len(runs)
+	}
 	if to-from > 1 {
 		return t.mergeChore(ctx, c, runs[from:], to-from)
 	}
@@ -118,6 +123,23 @@ func (t *Table) choreOf(ctx context.Context, c *cubeLayout, d *day) chore {
 		}
 	}
 	return chore{}
+}
+
+// gatherable says from where the runs of a rested day are worth making one, whatever their sizes,
+// since a small tenant's query pays for each run and hardly for its rows. That rewrites the first of
+// them, so it is done before that is summarised, or else only for several runs after a long quiet.
+func (t *Table) gatherable(c *cubeLayout, runs []*run, now int64) (from int) {
+	from = len(runs)
+	for total := 0; from > 0 && total+runs[from-1].size() <= t.options.RunRows; from-- {
+		total += runs[from-1].size()
+	}
+	if len(runs)-from > 2 && now-runs[len(runs)-1].born >= settledRest {
+		return from
+	}
+	for from < len(runs) && !t.wantsSummaries(c, runs[from], true) {
+		from++
+	}
+	return from
 }
 
 // mergeable finds the longest stretch of runs in which none is more than twice

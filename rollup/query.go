@@ -190,6 +190,9 @@ func (q *query) answer(set int, out *result) error {
 		}
 		grouped.grow()
 	}
+	if groups, err = out.shortlist(groups, grouped); err != nil {
+		return err
+	}
 	keys := make([]value.Value, len(grouped.keys))
 	return out.add(set, len(groups), func(i int, row []value.Value) error {
 		if err := grouped.keyValues(groups[i], keys); err != nil {

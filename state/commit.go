@@ -48,6 +48,7 @@ func (db *DB) Commit(changes ...Change) error {
 	return db.write(size, func(batch *pebble.Batch) (err error) {
 		db.edges.Store(new(bulkEdges(changes)))
 		var key []byte
+		pace := db.pacer()
 		for _, change := range changes {
 			for _, w := range change.Writes {
 				key = append(append(key[:0], change.Space.prefix...), w.Key...)
@@ -59,7 +60,7 @@ func (db *DB) Commit(changes ...Change) error {
 				if err != nil {
 					return err
 				}
-				if w.Frees > 0 {
+				if pace(); w.Frees > 0 {
 					db.noteDeleted(change.Space, key, w.Frees)
 				}
 			}

@@ -33,6 +33,8 @@ type Options struct {
 
 	// Ship, if set, ends every commit, and the next waits for it. It may call Backup. Its error becomes the fault.
 	Ship func(*DB) error
+	// Pacer, if set, is called at the start of each long write. That calls the result often, which may rest.
+	Pacer func() (pace func())
 }
 
 // DB is an open directory.
@@ -41,6 +43,7 @@ type DB struct {
 	fs     vfs.FS
 	lock   *pebble.Lock
 	pebble *pebble.DB
+	pacer  func() func()
 
 	writing sync.Mutex // one commit at a time
 	ship    func(*DB) error
@@ -68,7 +71,10 @@ func Open(dir string, o Options) (*DB, error) {
 	if o.CacheBytes == 0 {
 		o.CacheBytes = 32 << 20
 	}
-	db := &DB{dir: dir, dead: map[string]*deadSpan{}, fs: o.FS, failed: make(chan struct{})}
+	if o.Pacer == nil {
+		o.Pacer = func() func() { return func() {} }
+	}
+	db := &DB{dir: dir, dead: map[string]*deadSpan{}, fs: o.FS, pacer: o.Pacer, failed: make(chan struct{})}
 	db.life, db.end = context.WithCancel(context.Background())
 	if err := db.open(o); err != nil {
 		_ = db.Close() // the first error is the cause
@@ -134,7 +140,7 @@ func syncDir(fs vfs.FS, name string) error {
 
 func (db *DB) pebbleOptions(fs vfs.FS, o Options) *pebble.Options {
 	options := &pebble.Options{
-		FS:                 fs,
+		FS:                 pacedFS{fs, db.pacer},
 		Lock:               db.lock,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		DisableWAL:         true,

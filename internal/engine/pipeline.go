@@ -82,7 +82,9 @@ func (f *follower) follow(ctx context.Context) error {
 		if err := f.fold(ctx, fold, s.records, s.account); err != nil {
 			return err
 		}
-		f.report() // keeps the pace
+		if f.report().behind() { // the report also keeps the pace
+			f.engine.lastBehind.mark()
+		}
 		s.reset()
 		free <- s
 	}
