@@ -20,7 +20,7 @@ type attempt func(ctx context.Context, room allowance) (*rollup.Answer, error)
 func (e *Engine) withinBudget(ctx context.Context, try attempt) (*rollup.Answer, error) {
 	ctx, cancel := withQueryTime(ctx, e.config.Limits)
 	defer cancel()
-	e.lastAsked.mark()
+	e.demand.noteQuery()
 	share := e.config.Memory / queryShare
 	answer, err := inSlot(ctx, e.querySlots, allowance{bytes: share / int64(cap(e.querySlots))}, try)
 	if rollup.NeedsMoreMemory(err) {

@@ -51,9 +51,8 @@ type Engine struct {
 	saver   *saver
 	letters *outbox
 
-	progress    signal        // something that await may be waiting for has happened
-	lastAsked   moment        // when a query last began
-	lastBehind  moment        // when a follower last folded a batch of a backlog
+	progress    signal // something that await may be waiting for has happened
+	demand      demand
 	querySlots  chan struct{} // bounds the memory of queries, and leaves cores for ingestion
 	sendSlots   chan struct{}
 	largeSlot   chan struct{} // for the one query that needs more memory than its slot has
@@ -79,7 +78,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	if e.kafka, err = kafka.Connect(config.Kafka); err != nil {
 		return nil, err
 	}
-	options := state.Options{FS: e.config.Tuning.FS, CacheBytes: min(e.config.Memory/storeCacheShare, maxStoreCache), Ship: e.config.Ship, Pacer: e.storePacer}
+	options := state.Options{FS: e.config.Tuning.FS, CacheBytes: min(e.config.Memory/storeCacheShare, maxStoreCache), Ship: e.config.Ship, Pacer: e.demand.storePacer}
 	if e.db, err = state.Open(config.Dir, options); err != nil {
 		e.kafka.Close()
 		return nil, err

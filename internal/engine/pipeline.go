@@ -83,7 +83,7 @@ func (f *follower) follow(ctx context.Context) error {
 			return err
 		}
 		if f.report().behind() { // the report also keeps the pace
-			f.engine.lastBehind.mark()
+			f.engine.demand.behind.mark()
 		}
 		s.reset()
 		free <- s

@@ -133,7 +133,7 @@ func (s *stream) doChores(ctx context.Context) (worked bool, err error) {
 	if s.report().behind() {
 		return s.table.Maintain(ctx, min(runtime.GOMAXPROCS(0), int(s.engine.config.Memory/memoryPerMerge)))
 	}
-	return s.table.MaintainGently(ctx, s.engine.pacer())
+	return s.table.MaintainGently(ctx, s.engine.demand.pacer())
 }
 
 func (s *stream) rowsExpired() bool {

@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"iter"
+	"math/bits"
 	"slices"
 	"sync"
 
@@ -19,6 +20,7 @@ type backlog struct {
 	starts  []int32
 	grouped []uint32
 	seen    []uint64 // all zero between uses
+	table   []uint32
 	words   []uint64
 	sorter  column.Sorter
 }
@@ -126,6 +128,9 @@ func (b *backlog) bitsFor(ids []uint32) []uint64 {
 
 // countDistinct counts the different ids other than zero.
 func (b *backlog) countDistinct(ids []uint32) int64 {
+	if len(ids) <= maxHashedIDs {
+		return b.countFew(ids)
+	}
 	seen := b.bitsFor(ids)
 	seen[0] = 1
 	var repeats uint64
@@ -143,6 +148,28 @@ func (b *backlog) countDistinct(ids []uint32) int64 {
 		}
 	}
 	return int64(len(ids)) - int64(repeats)
+}
+
+// maxHashedIDs is the most that countFew takes. Among millions of ids, each of a few is a cache miss in the bitset.
+const maxHashedIDs = 1 << 10
+
+// countFew is countDistinct on a hash table that stays in the processor's first cache.
+func (b *backlog) countFew(ids []uint32) (count int64) {
+	width := bits.Len(uint(len(ids))) + 2
+	b.table = column.Sized(b.table, 1<<width)
+	table := b.table
+	clear(table)
+	for _, id := range ids {
+		at := int(id * 0x9e3779b1 >> (32 - width))
+		for table[at] != 0 && table[at] != id {
+			at = (at + 1) & (len(table) - 1)
+		}
+		if table[at] != id {
+			table[at] = id
+			count++
+		}
+	}
+	return count
 }
 
 // withoutRepeats keeps, in place, the first of each id other than zero.
