@@ -3,7 +3,6 @@ package rollup
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"sync"
 
@@ -67,12 +66,11 @@ func (t *Table) mergeRows(ctx context.Context, c *cubeLayout, runs []*run, dropp
 	for i, r := range runs {
 		droppedOf[i] = aimedAt(r, dropped, nil)
 	}
-	first := int64(math.MinInt64)
-	for _, last := range t.tenantCuts(runs) {
+	for _, tenants := range t.tenantRanges(runs) {
 		m.blocks, m.stretches, m.kept = m.blocks[:0], m.stretches[:0], m.kept[:0]
 		total := 0
 		for i, r := range runs {
-			err := t.eachStretchBetween(&r.Rows, first, last, func(b column.Block, rows column.Rows) error {
+			err := t.eachStretchAmong(&r.Rows, tenants, func(b column.Block, rows column.Rows) error {
 				m.skipped = c.retractedRows(b, rows, droppedOf[i], m.skipped[:0])
 				m.kept = allBut(rows, m.skipped, total-rows.From, m.kept)
 				m.blocks, m.stretches, total = append(m.blocks, b), append(m.stretches, rows), total+rows.Len()
@@ -88,13 +86,12 @@ func (t *Table) mergeRows(ctx context.Context, c *cubeLayout, runs []*run, dropp
 			}
 		}
 		clear(m.blocks)
-		first = last + 1
 	}
 	return nil
 }
 
-// tenantCuts divides the tenants into ranges of about mergeBlocks of rows, and returns the last of each.
-func (t *Table) tenantCuts(runs []*run) (cuts []int64) {
+// tenantRanges divides all tenants into ranges of about mergeBlocks of rows.
+func (t *Table) tenantRanges(runs []*run) (ranges []tenantRange) {
 	type end struct {
 		tenant int64
 		rows   int
@@ -106,13 +103,14 @@ func (t *Table) tenantCuts(runs []*run) (cuts []int64) {
 		}
 	}
 	slices.SortFunc(ends, func(a, b end) int { return cmp.Compare(a.tenant, b.tenant) })
-	rows := 0
+	rest, rows := everyRange, 0
 	for i, e := range ends {
-		if rows += e.rows; i == len(ends)-1 || rows >= mergeBlocks*t.options.BlockRows && ends[i+1].tenant > e.tenant {
-			cuts, rows = append(cuts, e.tenant), 0
+		if rows += e.rows; i < len(ends)-1 && rows >= mergeBlocks*t.options.BlockRows && ends[i+1].tenant > e.tenant {
+			ranges = append(ranges, tenantRange{rest.first, e.tenant})
+			rest.first, rows = e.tenant+1, 0
 		}
 	}
-	return cuts
+	return append(ranges, rest)
 }
 
 func (m *merger) read(col int) *column.Vector {
@@ -147,8 +145,7 @@ func (t *Table) appendMerged(ctx context.Context, c *cubeLayout, m *merger, merg
 	if before.Rows.Len > 0 {
 		merged.Earliest, merged.Latest = min(merged.Earliest, before.Earliest), max(merged.Latest, before.Latest)
 	}
-	added := t.finishGrid(w, c.hasTenant())
-	merged.Rows = grid{before.Rows.Len + added.Len, before.Rows.Bytes + added.Bytes, append(before.Rows.Blocks, added.Blocks...)}
+	merged.Rows.extend(t.finishGrid(w, c.hasTenant()))
 	return nil
 }
 

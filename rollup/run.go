@@ -80,6 +80,24 @@ func (t *Table) revised(r *run) *run {
 // everyTenant stands in for a tenant's id.
 const everyTenant = -1
 
+// tenantRange is the tenants' ids from first to last.
+type tenantRange struct{ first, last int64 }
+
+var everyRange = tenantRange{math.MinInt64, math.MaxInt64}
+
+// only narrows a range to one tenant, unless that is everyTenant.
+func (r tenantRange) only(tenant int64) tenantRange {
+	if tenant == everyTenant {
+		return r
+	}
+	return tenantRange{tenant, tenant}
+}
+
+// extend adds a grid whose tenants all come later.
+func (g *grid) extend(later grid) {
+	*g = grid{g.Len + later.Len, g.Bytes + later.Bytes, append(g.Blocks, later.Blocks...)}
+}
+
 // blocksFrom leaves out the blocks that have only earlier tenants.
 func (g *grid) blocksFrom(tenant int64) []block {
 	return g.Blocks[sort.Search(len(g.Blocks), func(i int) bool { return g.Blocks[i].LastTenant >= tenant }):]
@@ -87,14 +105,12 @@ func (g *grid) blocksFrom(tenant int64) []block {
 
 // eachStretch visits the rows of a grid that belong to a tenant, a block at a time.
 func (t *Table) eachStretch(g *grid, tenant int64, visit func(column.Block, column.Rows) error) error {
-	if tenant == everyTenant {
-		return t.eachStretchBetween(g, math.MinInt64, math.MaxInt64, visit)
-	}
-	return t.eachStretchBetween(g, tenant, tenant, visit)
+	return t.eachStretchAmong(g, everyRange.only(tenant), visit)
 }
 
-// eachStretchBetween is eachStretch for the tenants from first to last.
-func (t *Table) eachStretchBetween(g *grid, first, last int64, visit func(column.Block, column.Rows) error) error {
+// eachStretchAmong is eachStretch for a range of tenants.
+func (t *Table) eachStretchAmong(g *grid, tenants tenantRange, visit func(column.Block, column.Rows) error) error {
+	first, last := tenants.first, tenants.last
 	var work turn.Turn
 	for _, b := range g.blocksFrom(first) {
 		if b.FirstTenant > last {
@@ -106,9 +122,9 @@ func (t *Table) eachStretchBetween(g *grid, first, last int64, visit func(column
 		}
 		rows := column.Rows{To: column.Block(data).Rows()}
 		if b.FirstTenant < first || b.LastTenant > last {
-			tenants := column.Block(data).Column(firstDimension)
-			rows.From = gallop(0, rows.To, rows.To, func(i int) bool { return tenants.At(i) >= first })
-			rows.To = gallop(rows.From, rows.To, 1, func(i int) bool { return tenants.At(i) > last })
+			ids := column.Block(data).Column(firstDimension)
+			rows.From = gallop(0, rows.To, rows.To, func(i int) bool { return ids.At(i) >= first })
+			rows.To = gallop(rows.From, rows.To, 1, func(i int) bool { return ids.At(i) > last })
 		}
 		if rows.Len() > 0 {
 			if err := visit(data, rows); err != nil {

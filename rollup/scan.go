@@ -24,11 +24,12 @@ type scan struct {
 	needs    columnSet
 	maxBytes int64 // of cells; zero is no limit
 	chunk    *chunk
+	among    tenantRange // what everyTenant stands for
 }
 
 // newScan returns a scan to close when done.
 func (t *Table) newScan(ctx context.Context, sel selection, into *cells, maxBytes int64) *scan {
-	s := &scan{ctx: ctx, table: t, selection: sel, cells: into, maxBytes: maxBytes, chunk: chunks.Get().(*chunk)}
+	s := &scan{ctx: ctx, table: t, selection: sel, cells: into, maxBytes: maxBytes, chunk: chunks.Get().(*chunk), among: everyRange}
 	s.needs = columnsOfKeys(into.keys)
 	for _, f := range sel.filters {
 		s.needs |= f.columns()
@@ -147,7 +148,7 @@ func (s *scan) smallestSummary(r *run, split bool) (best *summary) {
 // adding, and are the only ones taken when retracting.
 func (s *scan) read(g *grid, tenant int64, what action, retracted []retraction) error {
 	c := s.chunk
-	return s.table.eachStretch(g, tenant, func(b column.Block, stretch column.Rows) error {
+	return s.table.eachStretchAmong(g, s.among.only(tenant), func(b column.Block, stretch column.Rows) error {
 		c.block, c.tenant = b, tenant
 		s.cells.bytesRead += g.Bytes * int64(stretch.Len()) / int64(g.Len)
 		c.retracted = s.cells.cube.retractedRows(b, stretch, retracted, c.retracted[:0])

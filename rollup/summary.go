@@ -144,7 +144,7 @@ func (t *Table) withSummaries(ctx context.Context, c *cubeLayout, r *run, plans 
 	r = t.revised(r)
 	r.Summaries, r.Cuboids = nil, c.fingerprint
 	for _, p := range plans {
-		built, err := t.buildSummary(ctx, c, r, p.summary)
+		built, err := t.buildSummary(ctx, c, r, p)
 		if err != nil {
 			return nil, err
 		}
@@ -153,7 +153,26 @@ func (t *Table) withSummaries(ctx context.Context, c *cubeLayout, r *run, plans 
 	return r, nil
 }
 
-func (t *Table) buildSummary(ctx context.Context, c *cubeLayout, r *run, s summary) (summary, error) {
+// buildSummary makes a large one a range of tenants at a time, which keeps its memory small and in cache.
+func (t *Table) buildSummary(ctx context.Context, c *cubeLayout, r *run, p summaryPlan) (summary, error) {
+	ranges := []tenantRange{everyRange}
+	if c.hasTenant() && p.Columns.covers(columnBit(firstDimension)) && p.cells > 2*t.options.BlockRows {
+		ranges = t.tenantRanges([]*run{r})
+	}
+	s := p.summary
+	s.Cells = grid{}
+	for _, tenants := range ranges {
+		cells, err := t.cellsOf(ctx, c, r, s, tenants)
+		if err != nil {
+			return s, err
+		}
+		s.Cells.extend(cells)
+	}
+	return s, nil
+}
+
+// cellsOf computes the cells that a summary has for some tenants.
+func (t *Table) cellsOf(ctx context.Context, c *cubeLayout, r *run, s summary, among tenantRange) (grid, error) {
 	tl := &timeline{calendar: t.stream.Calendar, span: allTime}
 	var keys []key
 	var columns []int // of the keys
@@ -169,8 +188,9 @@ func (t *Table) buildSummary(ctx context.Context, c *cubeLayout, r *run, s summa
 	grouped := t.newCells(c, keys, aggregate.Running, func(i int) bool { return s.Sets || c.folds[i].Func != schemas.CountDistinct })
 	scan := t.newScan(ctx, selection{timeline: tl, tenants: allTenants}, grouped, 0)
 	defer scan.close()
+	scan.among = among
 	if err := scan.addRun(r, everyTenant, nil); err != nil {
-		return s, err
+		return grid{}, err
 	}
 
 	n := grouped.groups.len()
@@ -196,8 +216,7 @@ func (t *Table) buildSummary(ctx context.Context, c *cubeLayout, r *run, s summa
 		w.add(&vectors[i])
 	}
 	err := w.addStates(grouped)
-	s.Cells = t.finishGrid(w, c.hasTenant())
-	return s, err
+	return t.finishGrid(w, c.hasTenant()), err
 }
 
 func (w *gridWriter) addStates(grouped *cells) error {
