@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -26,11 +27,11 @@ func DefaultBudget() int64 {
 }
 
 // The heap is mostly pages with no pointers, which cost the collector next to
-// nothing. So it runs after a little growth rather than a doubling, but not
-// after less than minHeadroom.
+// nothing. So it runs after a little growth rather than a doubling: what is
+// allocated in about a second, within these bounds, or a share of a large heap.
 const (
-	headroomPercent = 15
-	minHeadroom     = 52 << 20
+	minHeadroom, maxHeadroom = 24 << 20, 52 << 20
+	headroomPercent          = 7
 )
 
 // Fit makes the budget the runtime's soft limit, and keeps the heap close to
@@ -40,15 +41,24 @@ func Fit(budget int64) {
 		debug.SetMemoryLimit(budget)
 	}
 	if os.Getenv("GOGC") == "" {
-		pace()
+		pace(allocated{at: time.Now()})
 	}
 }
 
+// allocated is the bytes that the process had allocated in all, at some time.
+type allocated struct {
+	bytes uint64
+	at    time.Time
+}
+
 // pace sets the next collection's headroom, and arranges to run again after it.
-func pace() {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
+func pace(before allocated) {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(heap)
+	now := allocated{heap[1].Value.Uint64(), time.Now()}
+	perSecond := float64(now.bytes-before.bytes) / max(now.at.Sub(before.at), time.Millisecond).Seconds()
+	headroom := min(max(uint64(perSecond), minHeadroom), maxHeadroom)
 	const smallestHeap = 4 << 20 // the runtime scales this floor by the percentage too
-	debug.SetGCPercent(int(max(headroomPercent, 100*minHeadroom/max(live[0].Value.Uint64(), smallestHeap*4))))
-	runtime.AddCleanup(new(*int), func(struct{}) { pace() }, struct{}{})
+	debug.SetGCPercent(int(max(headroomPercent, 100*headroom/max(heap[0].Value.Uint64(), smallestHeap*4))))
+	runtime.AddCleanup(new(*int), pace, now)
 }
