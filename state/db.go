@@ -43,7 +43,7 @@ type DB struct {
 	fs     vfs.FS
 	lock   *pebble.Lock
 	pebble *pebble.DB
-	pacer  func() func()
+	pacer  func() func() // see Options
 
 	writing sync.Mutex // one commit at a time
 	ship    func(*DB) error
