@@ -29,8 +29,8 @@ var parts = slices.Concat(peerParts("orders"), []part{
 	{"one-core", "orders", (*comparison).oneCore},
 	{"orders", "orders", (*comparison).twoCores},
 	{"queries", "orders", (*comparison).queries},
-	{"restart", "orders", (*comparison).restarts},
 	{"load", "orders", (*comparison).load},
+	{"restart", "orders", (*comparison).restarts},
 	{"push", "orders", (*comparison).push},
 	{"visits", "visits", (*comparison).twoCores},
 }, peerParts("visits"), []part{

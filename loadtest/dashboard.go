@@ -146,6 +146,9 @@ func (r *run) queryLatency(ctx context.Context, b *bench, rate, queryRate int) (
 	if err != nil {
 		return s, err
 	}
+	if r.empty {
+		requests = slices.Repeat([][]byte{fmt.Appendf(nil, "GET /healthz HTTP/1.1\r\nHost: %s\r\n\r\n", b.server.address)}, len(requests))
+	}
 	if r.subscriber {
 		connection, err := r.subscribe(b, shopName(1), func(*nats.Msg) {})
 		if err != nil {

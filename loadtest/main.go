@@ -53,7 +53,7 @@ type options struct {
 	variant, kafka                 string
 	root, docs                     string
 	dir, binary, serveFlags        string
-	apache, subscriber             bool
+	apache, subscriber, empty      bool
 	events, rate, queryRate, kills int
 	watches, slices                int
 	seed                           uint64
@@ -69,6 +69,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.IntVar(&o.rate, "rate", 20_000, "events a second in the live load")
 	flags.IntVar(&o.queryRate, "query-rate", 200, "dashboard queries a second")
 	flags.BoolVar(&o.subscriber, "subscriber", false, "connect one in the queries phase, so that every feed is published meanwhile")
+	flags.BoolVar(&o.empty, "empty", false, "ask for /healthz in place of each query, to show what the machine and the live load add")
 	flags.DurationVar(&o.duration, "duration", time.Minute, "length of each of the queries, push and watches phases")
 	flags.IntVar(&o.watches, "watches", 2000, "shops that the watches phase watches")
 	flags.IntVar(&o.kills, "kills", 100, "how often chaos kills livecube")
@@ -108,6 +109,8 @@ func parseOptions(args []string) (o options, err error) {
 		return o, errors.New("counts can't be negative, and rates and durations must be positive")
 	case o.slices < 4:
 		return o, errors.New("--slices must be at least 4, so that a fourth node gets one")
+	case o.empty && slices.Contains(o.phases, "compare"):
+		return o, errors.New("compare asks real queries: leave out --empty")
 	case o.apache && o.kafka != "":
 		return o, errors.New("give --apache or --kafka, not both")
 	}

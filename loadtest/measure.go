@@ -87,7 +87,7 @@ func (r *run) measure(ctx context.Context) error {
 }
 
 func (r *run) floor(ctx context.Context, b *bench) (best float64, err error) {
-	for range 2 { // the first pass also warms the broker up
+	for range 4 { // the first passes also warm the broker up
 		rate, err := b.floor(ctx)
 		if err != nil {
 			return 0, err
