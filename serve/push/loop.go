@@ -28,10 +28,8 @@ const (
 	// windows again. So they are idleInterval apart, or idleRest rounds' worth.
 	idleInterval = 10 * time.Second
 	idleRest     = 20
-	// With no client on the embedded server, rounds only have to keep the feeds ready
-	// for one that left a moment ago. After that the feeds rest, and cost nothing.
-	unheardInterval = time.Second
-	restAfter       = time.Minute
+	// The feeds stay ready this long for a client that has left the embedded server. Then they rest, and cost nothing.
+	restAfter = time.Minute
 	// While a snapshot waits for its feed to be fetched, rounds are fetchInterval apart.
 	fetchInterval = 5 * time.Millisecond
 )
@@ -69,7 +67,7 @@ func (p *Publisher) run(ctx context.Context) {
 	round, heartbeat := time.NewTimer(roundInterval), time.NewTicker(heartbeatInterval)
 	defer round.Stop()
 	defer heartbeat.Stop()
-	idleUntil, unheardUntil := time.Now().Add(idleInterval), time.Now()
+	idleUntil := time.Now().Add(idleInterval)
 	workMicros := rate.NewLimiter(workShare*1e6, int(workCredit.Microseconds()))
 	for {
 		select {
@@ -77,13 +75,13 @@ func (p *Publisher) run(ctx context.Context) {
 			return
 		case <-round.C:
 			start := time.Now()
-			if p.restIfForsaken() || len(p.deferred) == 0 && (start.Before(idleUntil) && p.canIdle() || start.Before(unheardUntil) && p.isUnheard()) {
+			if p.restIfForsaken() || len(p.deferred) == 0 && start.Before(idleUntil) && p.canIdle() {
 				round.Reset(roundInterval)
 				continue
 			}
 			p.publishRound(ctx)
 			took := time.Since(start)
-			idleUntil, unheardUntil = time.Now().Add(max(idleInterval, idleRest*took)), start.Add(unheardInterval)
+			idleUntil = time.Now().Add(max(idleInterval, idleRest*took))
 			rest := workMicros.ReserveN(time.Now(), int(min(took, workCredit).Microseconds())).Delay()
 			if p.retrySnapshots(ctx); len(p.deferred) > 0 {
 				round.Reset(max(fetchInterval, rest))
@@ -118,17 +116,13 @@ func (p *Publisher) canIdle() bool {
 	}
 }
 
-func (p *Publisher) isUnheard() bool {
-	const own = 1
-	return p.embedded != nil && p.embedded.NumClients() <= own && !p.isStale()
-}
-
 // restIfForsaken puts the feeds to rest if the embedded server has long had no client, and reports whether it did.
 func (p *Publisher) restIfForsaken() bool {
-	if !p.isUnheard() && !p.isStale() {
+	const ownClients = 1
+	if p.embedded == nil || p.embedded.NumClients() > ownClients {
 		p.lastHeard = time.Now()
 	}
-	if !p.isUnheard() || p.interrupted != nil || time.Since(p.lastHeard) < restAfter {
+	if p.isStale() || p.interrupted != nil || time.Since(p.lastHeard) < restAfter {
 		return false
 	}
 	for _, c := range p.cubes {
