@@ -51,7 +51,7 @@ type Options struct {
 	Summaries SummaryPolicy
 	// BlockRows is the rows in a page: the least that a cold query reads of a run.
 	BlockRows int
-	// RunRows is the size past which runs do not merge. A merge takes about 50 bytes a row.
+	// RunRows is the size past which runs do not merge.
 	RunRows int
 	// HotEntries is how many values of a dictionary are indexed in memory, at about 11 bytes each.
 	HotEntries int

@@ -34,7 +34,7 @@ type member struct {
 }
 
 // distinct puts ids off in a backlog and deals with them a group at a time.
-// Most queries never build a set: they count the backlog on a scratch bitset.
+// Most queries never build a set: they count the backlog in scratch memory.
 type distinct struct {
 	use     Use
 	groups  int
