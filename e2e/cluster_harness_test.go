@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -33,6 +36,25 @@ type fleet struct {
 type node struct {
 	*server
 	data string
+}
+
+// query asks again while the cluster is unavailable.
+func (n *node) query(q api.Query) reply {
+	n.t.Helper()
+	return decode[reply](n.t, string(must(onceAvailable(n.t, func() (json.RawMessage, error) { return n.client.Query(n.t.Context(), q) }))(n.t)))
+}
+
+// onceAvailable repeats a call that gets a 503, as any may when a busy machine holds a node up for seconds.
+func onceAvailable[T any](t *testing.T, call func() (T, error)) (result T, err error) {
+	t.Helper()
+	eventually(t, func() error {
+		result, err = call()
+		if refusal, refused := errors.AsType[*api.Error](err); refused && refusal.Fault == api.Unavailable {
+			return err
+		}
+		return nil
+	})
+	return result, err
 }
 
 // newFleet has no nodes yet.
@@ -102,6 +124,13 @@ func (f *fleet) awaitSpread() {
 	f.t.Helper()
 	var names []string
 	for _, n := range f.nodes {
+		// An even spread may yet be halfway through a move. A new node is ready once it has all that Kafka gave it.
+		eventually(f.t, func() error {
+			if status, why := n.request(http.MethodGet, "/readyz", ""); status != http.StatusOK {
+				return errors.New(why)
+			}
+			return nil
+		})
 		names = append(names, must(n.client.Status(f.t.Context()))(f.t).Cluster.Node)
 	}
 	f.awaitEverywhere("spread over the nodes", func(status api.Status) bool {

@@ -141,7 +141,7 @@ func (r *trial) produce() {
 }
 
 func (r *trial) checkRejects(state *oracle.State) {
-	status := must(r.node(0).client.Status(r.t.Context()))(r.t).Streams[oracle.Stream]
+	status := r.node(0).awaitStatus("ready", func(status api.Status) bool { return status.Ready }).Streams[oracle.Stream]
 	listed := must(r.node(1).client.Rejects(r.t.Context(), oracle.Stream, 1000))(r.t)
 	if status.Read != offsets(r.world.End()) || status.Rejected != state.Rejected || int64(len(listed)) != state.Rejected {
 		r.t.Fatalf("of %d records %d are bad, but %d are listed, and the status is %+v", offsets(r.world.End()), state.Rejected, len(listed), status)
@@ -188,7 +188,7 @@ func (r *trial) demand(asked any, what string, err error) {
 // ask holds a node's reply to the lone server's, rows aside.
 func (r *trial) ask(turn int, asked any, call func(*server) (json.RawMessage, error)) (got, lone reply) {
 	r.t.Helper()
-	text, err := call(r.node(turn).server)
+	text, err := onceAvailable(r.t, func() (json.RawMessage, error) { return call(r.node(turn).server) })
 	r.demand(asked, "the cluster's answer", err)
 	loneText, err := call(r.lone)
 	r.demand(asked, "the lone answer", err)

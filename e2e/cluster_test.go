@@ -56,9 +56,15 @@ func TestClusterPushesAndGuardsAsOneServer(t *testing.T) {
 
 	conn := f.connect()
 	inbox := must(conn.SubscribeSync(conn.NewInbox()))(t)
-	askOverNATS := func(token, query string) string {
-		succeed(t, conn.PublishRequest("livecube.query."+token, inbox.Subject, []byte(query)))
-		return string(must(inbox.NextMsg(patience))(t).Data)
+	askOverNATS := func(token, query string) (answer string) {
+		eventually(t, func() error {
+			succeed(t, conn.PublishRequest("livecube.query."+token, inbox.Subject, []byte(query)))
+			if answer = string(must(inbox.NextMsg(patience))(t).Data); strings.Contains(answer, `"status":503`) {
+				return errors.New(answer)
+			}
+			return nil
+		})
+		return answer
 	}
 	for _, shop := range bookShops { // a second reply would be taken for the next shop's
 		succeed(t, b.check(decode[reply](t, askOverNATS(tokenOf(shop), `{"cube": "spread", "by": ["shop"]}`)), "spread", "shop", shop))
@@ -94,7 +100,14 @@ func TestClusterIsOperatedFromAnyNode(t *testing.T) {
 	f.startThree()
 	all := f.followAll()
 	f.checkEverywhere(b)
-	contains(t, strings.Join(strings.Fields(f.at(0).ok("status")), " "), "records running 0 1000 0", "whole running 0 1000 0", "spread running 0 1000 0", "Ready.")
+	var status string
+	eventually(t, func() error { // a status does without a slice that is slow
+		if status = f.at(0).ok("status"); !strings.Contains(status, "Ready.") {
+			return errors.New(status)
+		}
+		return nil
+	})
+	contains(t, strings.Join(strings.Fields(status), " "), "records running 0 1000 0", "whole running 0 1000 0", "spread running 0 1000 0")
 
 	// A new measure is built from the stored rows, on every node, by the time that apply returns.
 	f.write("more.yaml", strings.ReplaceAll(b.file, "office: store.office}", "office: store.office, big: cents >= 500000}"))

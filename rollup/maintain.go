@@ -37,7 +37,8 @@ type chore struct {
 }
 
 const (
-	summariseRank = 1 + iota
+	settleRank = 1 + iota // last, so that one day is summarised again before the next loses its summaries
+	summariseRank
 	purgeRank
 	mergeRank // plus the number of runs
 )
@@ -103,11 +104,13 @@ func (t *Table) choreOf(ctx context.Context, c *cubeLayout, d *day) chore {
 			from, to = t.mergeable(runs[:rested])
 		}
 	}
-	if to-from <= 1 && rested == len(runs) {
-		from, to = t.gatherable(c, runs, now), len(runs)
-	}
 	if to-from > 1 {
 		return t.mergeChore(ctx, c, runs[from:], to-from)
+	}
+	if rested == len(runs) {
+		if gather := t.gatherChore(ctx, c, runs, now); gather.rank > 0 {
+			return gather
+		}
 	}
 
 	if rows := size - retractions; retractions > 0 && (retractions*busyPurgeFraction >= rows || calm && retractions*calmPurgeFraction >= rows) {
@@ -125,21 +128,26 @@ func (t *Table) choreOf(ctx context.Context, c *cubeLayout, d *day) chore {
 	return chore{}
 }
 
-// gatherable says from where the runs of a rested day are worth making one, whatever their sizes,
+// gatherChore makes the last runs of a rested day one, whatever their sizes, as far as they fit a run,
 // since a small tenant's query pays for each run and hardly for its rows. That rewrites the first of
 // them, so it is done before that is summarised, or else only for several runs after a long quiet.
-func (t *Table) gatherable(c *cubeLayout, runs []*run, now int64) (from int) {
-	from = len(runs)
+func (t *Table) gatherChore(ctx context.Context, c *cubeLayout, runs []*run, now int64) chore {
+	from := len(runs)
 	for total := 0; from > 0 && total+runs[from-1].size() <= t.options.RunRows; from-- {
 		total += runs[from-1].size()
 	}
-	if len(runs)-from > 2 && now-runs[len(runs)-1].born >= settledRest {
-		return from
+	runs = runs[from:]
+	if len(runs) > 2 && now-runs[len(runs)-1].born >= settledRest {
+		gather := t.mergeChore(ctx, c, runs, len(runs))
+		gather.rank = settleRank
+		return gather
 	}
-	for from < len(runs) && !t.wantsSummaries(c, runs[from], true) {
-		from++
+	for ; len(runs) > 1; runs = runs[1:] {
+		if t.wantsSummaries(c, runs[0], true) {
+			return t.mergeChore(ctx, c, runs, len(runs))
+		}
 	}
-	return from
+	return chore{}
 }
 
 // mergeable finds the longest stretch of runs in which none is more than twice

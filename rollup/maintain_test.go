@@ -76,3 +76,33 @@ func TestASummaryBuiltInRangesHasEveryTenant(t *testing.T) {
 		s.checkTotals(view, api.Query{Filter: map[string][]any{"shop": {fmt.Sprint(shop)}}}, own)
 	}
 }
+
+func TestSettledDaysLoseTheirSummariesOneAtATime(t *testing.T) {
+	const days = 4
+	s := newShop(t, "", "", rollup.Options{})
+	for _, rows := range []int{8000, 300, 1} {
+		for day := range days {
+			s.sendDay(day, rows, nil)
+		}
+		s.must(s.Settle(t.Context()))
+	}
+	cells := func() (all int64) {
+		view := s.Table.View()
+		defer view.Release()
+		for _, c := range view.Cuboids(s.File.Cubes[0]) {
+			all += c.Cells
+		}
+		return all
+	}
+	before := cells()
+	for range 3600 {
+		s.Table.Tick()
+	}
+	for range days {
+		_, err := s.Table.Maintain(t.Context(), 2)
+		if s.must(err); cells() <= before/2 {
+			t.Fatalf("%d cells of %d are left", cells(), before)
+		}
+	}
+	s.expectRuns("at last", days)
+}

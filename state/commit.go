@@ -48,7 +48,7 @@ func (db *DB) Commit(changes ...Change) error {
 	return db.write(size, func(batch *pebble.Batch) (err error) {
 		db.edges.Store(new(bulkEdges(changes)))
 		var key []byte
-		pace := db.pacer()
+		pace := db.pacing.start()
 		for _, change := range changes {
 			for _, w := range change.Writes {
 				key = append(append(key[:0], change.Space.prefix...), w.Key...)
@@ -95,7 +95,9 @@ func (db *DB) checkRoom(size uint64) error {
 }
 
 func (db *DB) write(size int, fill func(*pebble.Batch) error) error {
+	locked := db.Hurry() // the commit before this one
 	db.writing.Lock()
+	locked()
 	defer db.writing.Unlock()
 	defer db.reclaimInLull()
 	if err := db.flush(size, fill); err != nil || db.ship == nil {
@@ -129,6 +131,7 @@ func (db *DB) flush(size int, fill func(*pebble.Batch) error) error {
 		}
 		select {
 		case <-flushed:
+			db.pacing.depth.Store(db.pebble.Metrics().Levels[0].Sublevels)
 			if err := db.witness.Move(count); err != nil {
 				return db.fail(db.explain(err))
 			}
@@ -141,6 +144,7 @@ func (db *DB) flush(size int, fill func(*pebble.Batch) error) error {
 // Backup copies the last commit to dir, which must not exist. Commits go on
 // meanwhile. On the same file system the copy is made of hard links.
 func (db *DB) Backup(dir string) error {
+	defer db.Hurry()()
 	return db.use(func() error {
 		if err := db.Fault(); err != nil {
 			return err

@@ -33,7 +33,7 @@ type Options struct {
 
 	// Ship, if set, ends every commit, and the next waits for it. It may call Backup. Its error becomes the fault.
 	Ship func(*DB) error
-	// Pacer, if set, is called at the start of each long write. That calls the result often, which may rest.
+	// Pacer, if set, gives each long write a function to call often, which may rest. See Hurry.
 	Pacer func() (pace func())
 }
 
@@ -43,7 +43,7 @@ type DB struct {
 	fs     vfs.FS
 	lock   *pebble.Lock
 	pebble *pebble.DB
-	pacer  func() func() // see Options
+	pacing pacing
 
 	writing sync.Mutex // one commit at a time
 	ship    func(*DB) error
@@ -71,10 +71,7 @@ func Open(dir string, o Options) (*DB, error) {
 	if o.CacheBytes == 0 {
 		o.CacheBytes = 32 << 20
 	}
-	if o.Pacer == nil {
-		o.Pacer = func() func() { return func() {} }
-	}
-	db := &DB{dir: dir, dead: map[string]*deadSpan{}, fs: o.FS, pacer: o.Pacer, failed: make(chan struct{})}
+	db := &DB{dir: dir, dead: map[string]*deadSpan{}, fs: o.FS, pacing: pacing{pacer: o.Pacer}, failed: make(chan struct{})}
 	db.life, db.end = context.WithCancel(context.Background())
 	if err := db.open(o); err != nil {
 		_ = db.Close() // the first error is the cause
@@ -140,7 +137,7 @@ func syncDir(fs vfs.FS, name string) error {
 
 func (db *DB) pebbleOptions(fs vfs.FS, o Options) *pebble.Options {
 	options := &pebble.Options{
-		FS:                 pacedFS{fs, db.pacer},
+		FS:                 pacedFS{fs, &db.pacing},
 		Lock:               db.lock,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		DisableWAL:         true,
@@ -164,6 +161,7 @@ func (db *DB) pebbleOptions(fs vfs.FS, o Options) *pebble.Options {
 		// What a compaction writes is shipped too, so small commits should have little rewritten, and seldom.
 		options.L0CompactionThreshold, options.LBaseMaxBytes = 32, 16<<20
 	}
+	db.pacing.maxDepth = 2 * options.L0CompactionThreshold
 	options.Experimental.SpanPolicyFunc = db.spanPolicy
 	options.TargetFileSizes[0] = 8 << 20
 	for i := range options.Levels {

@@ -157,7 +157,7 @@ func (f *follower) enter(change func(*ledger)) {
 
 // fold waits until there is room, then folds a batch and enters it in the ledger as one step.
 func (f *follower) fold(ctx context.Context, fold foldFunc, records []format.Record, account func(*ledger)) error {
-	if err := f.engine.await(ctx, f.mayFold); err != nil {
+	if err := f.awaitRoom(ctx); err != nil {
 		return err
 	}
 	f.folding.Lock()
@@ -175,6 +175,11 @@ func (f *follower) fold(ctx context.Context, fold foldFunc, records []format.Rec
 	})
 	f.hasRoom() // for the early checkpoint
 	return nil
+}
+
+func (f *follower) awaitRoom(ctx context.Context) error {
+	defer f.engine.db.Hurry()()
+	return f.engine.await(ctx, f.mayFold)
 }
 
 func (f *follower) mayFold() error {

@@ -83,7 +83,7 @@ func (s *saver) run() {
 		case <-s.hurried:
 		default:
 		}
-		if s.checkpoint() != nil && e.pause(e.ctx) && e.db.Fault() == nil {
+		if s.pacedCheckpoint() != nil && e.pause(e.ctx) && e.db.Fault() == nil {
 			s.hurry()
 		}
 	}
@@ -91,6 +91,12 @@ func (s *saver) run() {
 
 // checkpoint commits what every follower has folded so far, while they go on folding.
 func (s *saver) checkpoint() error {
+	defer s.engine.db.Hurry()()
+	return s.pacedCheckpoint()
+}
+
+// pacedCheckpoint is a checkpoint that nobody waits for, and so gives way to queries.
+func (s *saver) pacedCheckpoint() error {
 	s.committing.Lock()
 	defer s.committing.Unlock()
 	s.busy.Store(true)
