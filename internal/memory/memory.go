@@ -28,10 +28,10 @@ func DefaultBudget() int64 {
 
 // The heap is mostly pages with no pointers, which cost the collector next to
 // nothing. So it runs after a little growth rather than a doubling: what is
-// allocated in about a second, within these bounds, or a share of a large heap.
+// allocated in about a second, within bounds that are in bytes for a small heap and in percent for a large one.
 const (
 	minHeadroom, maxHeadroom = 24 << 20, 52 << 20
-	headroomPercent          = 7
+	minPercent, maxPercent   = 7, 18
 )
 
 // Fit makes the budget the runtime's soft limit, and keeps the heap close to
@@ -57,8 +57,12 @@ func pace(before allocated) {
 	metrics.Read(heap)
 	now := allocated{heap[1].Value.Uint64(), time.Now()}
 	perSecond := float64(now.bytes-before.bytes) / max(now.at.Sub(before.at), time.Millisecond).Seconds()
-	headroom := min(max(uint64(perSecond), minHeadroom), maxHeadroom)
-	const smallestHeap = 4 << 20 // the runtime scales this floor by the percentage too
-	debug.SetGCPercent(int(max(headroomPercent, 100*headroom/max(heap[0].Value.Uint64(), smallestHeap*4))))
+	debug.SetGCPercent(headroomPercent(heap[0].Value.Uint64(), uint64(perSecond)))
 	runtime.AddCleanup(new(*int), pace, now)
+}
+
+func headroomPercent(live, perSecond uint64) int {
+	const smallestHeap = 4 << 20 // the runtime scales this floor by the percentage too
+	percentOf := func(bytes uint64) int { return int(100 * bytes / max(live, smallestHeap*4)) }
+	return min(max(percentOf(perSecond), percentOf(minHeadroom), minPercent), max(percentOf(maxHeadroom), maxPercent))
 }
