@@ -14,7 +14,8 @@ import (
 func TestDemo(t *testing.T) {
 	sh := newShell(t)
 	temporary := t.TempDir()
-	s := sh.with("TMPDIR=" + temporary).launch("demo")
+	// By the real clock, it might be just after midnight in some shop, with nothing yet to show for today.
+	s := sh.with("TMPDIR="+temporary).launch("demo", "--clock", "2026-03-11T12:00:00Z")
 	s.await(`Ctrl-C`)
 
 	if days := s.query(api.Query{Cube: "sales", Grain: "day"}).Rows; len(days) < 35 {
