@@ -124,11 +124,14 @@ func TestAGapStopsOnlyTheSlicesThatItConcerns(t *testing.T) {
 func TestALookupIsReadByAllAndAnsweredForOnce(t *testing.T) {
 	t.Parallel()
 	r := joinedRig(t, kafkatest.New(t))
-	r.config.DeadLetterTopic = r.broker.Topic(1)
 	r.writeCity("x", `{"code":"x","region":"north"}`)
 	r.writeCity("y", `not JSON`)
 	for i, s := range r.sharers(joinedFile, 2) {
-		s.config.Group = r.broker.Name() // its own, to tell who commits what
+		s.config.Group, s.config.DeadLetterTopic = r.broker.Name(), r.broker.Topic(1) // its own, to tell who sends what
+		s.stop()
+		s.disk = vfs.NewCrashableMem()
+		s.config.Tuning.FS = s.disk
+		s.open(joinedFile)
 		s.awaitEnds()
 		s.stop()
 		s.open(joinedFile)
@@ -139,13 +142,14 @@ func TestALookupIsReadByAllAndAnsweredForOnce(t *testing.T) {
 			s.until("the offsets", func() bool { return r.broker.Committed(s.config.Group, r.topic+"-cities")[0] == 2 })
 		}
 		s.stop()
+		first := "not JSON" // which a stop in the middle of its delivery may repeat
 		if i > 0 {
 			equal(t, "another's offsets", len(r.broker.Committed(s.config.Group, r.topic+"-cities")), 0)
+			first = "the end"
 		}
+		r.broker.Produce(s.config.DeadLetterTopic, 0, "the end")
+		equal(t, "the first letter", string(r.broker.Read(s.config.DeadLetterTopic, 1)[0].Value), first)
 	}
-	r.broker.Produce(r.config.DeadLetterTopic, 0, "the end")
-	letters := r.broker.Read(r.config.DeadLetterTopic, 2)
-	equal(t, "letters", []string{string(letters[0].Value), string(letters[1].Value)}, []string{"not JSON", "the end"})
 }
 
 func TestAwaitEndsWaitsForRecordsButNotForATopic(t *testing.T) {
