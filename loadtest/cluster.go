@@ -28,41 +28,40 @@ func (r *run) cluster(ctx context.Context) error {
 	if w.keyed {
 		return errors.New("cluster takes only append-only variants")
 	}
-	costs, err := r.runTrials(ctx, w, trial{queries: true}, trial{nodes: 1}, trial{nodes: 2}, trial{nodes: 3, queries: true, faults: true})
-	if err != nil {
+	if _, err := r.runTrial(ctx, w, trial{queries: true}); err != nil {
 		return err
 	}
-	var catchUp, live []float64
-	for _, c := range costs[1:] {
-		catchUp, live = append(catchUp, c.catchUp), append(live, c.live)
+	// Each size runs twice, in mirrored order, so that a steady drift in the machine's speed falls on all alike.
+	catchUp, live := make([]float64, 3), make([]float64, 3)
+	for _, t := range []trial{{nodes: 3}, {nodes: 2}, {nodes: 1}, {nodes: 1}, {nodes: 2}, {nodes: 3, queries: true, faults: true}} {
+		c, err := r.runTrial(ctx, w, t)
+		if err != nil {
+			return err
+		}
+		catchUp[t.nodes-1] += c.catchUp / 2
+		live[t.nodes-1] += c.live / 2
 	}
 	spread := func(figures []float64) float64 { return 100 * (slices.Max(figures)/slices.Min(figures) - 1) }
 	r.report("1, 2 and 3 nodes", "%.2f µs an event in catch-up, %.0f%% apart; %.1f µs live, %.0f%% apart; the target is 25%%", catchUp, spread(catchUp), live, spread(live))
 
 	w.name, w.unkeyed = w.name+"-unkeyed", true
-	_, err = r.runTrials(ctx, w, trial{nodes: 3, queries: true})
+	_, err := r.runTrial(ctx, w, trial{nodes: 3, queries: true})
 	return err
 }
 
-func (r *run) runTrials(ctx context.Context, w workload, trials ...trial) (costs []perEvent, err error) {
+// runTrial fills the topic afresh, so that every fleet gets the same events.
+func (r *run) runTrial(ctx context.Context, w workload, t trial) (perEvent, error) {
 	b, err := r.newBench(ctx, w)
 	if err != nil {
-		return nil, err
+		return perEvent{}, err
 	}
 	defer b.close()
-	for _, t := range trials {
-		f, err := r.newFleet(ctx, b, t.nodes > 0)
-		var c perEvent
-		if err == nil {
-			c, err = f.try(ctx, t)
-		}
-		f.close()
-		if err != nil {
-			return nil, err
-		}
-		costs = append(costs, c)
+	f, err := r.newFleet(ctx, b, t.nodes > 0)
+	defer f.close()
+	if err != nil {
+		return perEvent{}, err
 	}
-	return costs, nil
+	return f.try(ctx, t)
 }
 
 func (f *fleet) try(ctx context.Context, t trial) (c perEvent, err error) {
