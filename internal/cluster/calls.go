@@ -20,8 +20,8 @@ type handler func(s *slice, ctx context.Context, request []byte) ([]byte, error)
 // handlers has every method, by name.
 var handlers = map[string]handler{}
 
-// method is a kind of request to a slice. Both ways travel as gob, which
-// tolerates added fields but turns empty lists and maps into nil.
+// method is a kind of request to a slice. Unless they are packed, both ways travel
+// as gob, which tolerates added fields but turns empty lists and maps into nil.
 type method[Request, Reply any] string
 
 func newMethod[Request, Reply any](name string, answer func(*slice, context.Context, Request) (Reply, error)) method[Request, Reply] {
@@ -43,13 +43,24 @@ func newMethod[Request, Reply any](name string, answer func(*slice, context.Cont
 type nothing bool
 
 func encode[T any](message T) ([]byte, error) {
+	if own, ok := any(&message).(packed); ok {
+		return own.pack(), nil
+	}
 	var data bytes.Buffer
 	err := gob.NewEncoder(&data).Encode(&message)
 	return data.Bytes(), err
 }
 
 func decode[T any](data []byte) (message T, err error) {
-	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&message); err != nil {
+	if own, ok := any(&message).(packed); ok {
+		r := reader{rest: data}
+		if own.unpack(&r); r.damaged {
+			err = errors.New("a damaged message")
+		}
+	} else {
+		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&message)
+	}
+	if err != nil {
 		return message, fmt.Errorf("another node sent what this one cannot read: %w", err)
 	}
 	return message, nil

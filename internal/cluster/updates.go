@@ -19,10 +19,7 @@ const (
 )
 
 func appendFeed(dst []byte, kind int64, id rollup.FeedID) []byte {
-	for _, n := range [...]int64{kind, int64(id.Cuboid), int64(id.Window)} {
-		dst = binary.AppendVarint(dst, n)
-	}
-	return value.AppendBinary(dst, id.Tenant)
+	return value.AppendBinary(appendNumbers(dst, kind, int64(id.Cuboid), int64(id.Window)), id.Tenant)
 }
 
 func appendUpdate(dst []byte, u *rollup.Update) []byte {
@@ -31,7 +28,7 @@ func appendUpdate(dst []byte, u *rollup.Update) []byte {
 		kind = allRows
 	}
 	dst = value.AppendBinary(appendFeed(dst, kind, u.FeedID), value.OfString(u.Zone.String()))
-	dst = binary.AppendVarint(binary.AppendVarint(dst, u.Range.From), u.Range.To)
+	dst = appendNumbers(dst, u.Range.From, u.Range.To)
 	for _, rows := range [...][][]value.Value{u.Rows, u.Removed} {
 		dst = binary.AppendVarint(dst, int64(len(rows)))
 		for _, row := range rows {
@@ -61,10 +58,9 @@ type updateReader struct {
 	windows int
 	zones   map[string]*time.Location
 
-	rest    []byte
-	damaged bool
-	update  rollup.Update
-	values  []value.Value
+	reader
+	update rollup.Update
+	values []value.Value
 }
 
 type shape struct{ keys, measures []rollup.Column }
@@ -113,24 +109,6 @@ func (r *updateReader) rows(dst [][]value.Value, width int) [][]value.Value {
 		dst = append(dst, r.values[len(r.values)-width:])
 	}
 	return dst
-}
-
-func (r *updateReader) number() int64 {
-	n, size := binary.Varint(r.rest)
-	r.rest, r.damaged = r.rest[max(size, 0):], r.damaged || size <= 0
-	return n
-}
-
-func (r *updateReader) below(limit int) int {
-	n := r.number()
-	r.damaged = r.damaged || n < 0 || n >= int64(limit)
-	return int(n)
-}
-
-func (r *updateReader) value() (v value.Value) {
-	v, rest, ok := value.ReadBinary(r.rest)
-	r.rest, r.damaged = rest, r.damaged || !ok
-	return v
 }
 
 // zone gives one pointer for one name, since feeds tell zones apart by it.
