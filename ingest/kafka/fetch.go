@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"livecube/ingest/format"
+	"livecube/internal/cadence"
 	"livecube/rollup/batch"
 )
 
@@ -94,7 +95,7 @@ func (f *fetcher) run(ctx context.Context) error {
 		}
 		// Once caught up, a short rest makes a busy topic arrive in batches rather than record by record.
 		// Each fetch costs the broker about as much as a few hundred records.
-		if !sleep(ctx, f.consumer.interval/30-time.Since(began)) {
+		if !sleep(ctx, cadence.Rest(began, f.consumer.interval/30, 0)) {
 			return ctx.Err()
 		}
 	}

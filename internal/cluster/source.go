@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"livecube/internal/cadence"
 	"livecube/rollup"
 	"livecube/schemas"
 	"livecube/schemas/api"
@@ -14,7 +15,6 @@ import (
 )
 
 const (
-	sourceInterval = 75 * time.Millisecond
 	// In a catch-up each round reads whole windows again, so they are far apart.
 	behindInterval = 10 * time.Second
 	// longestPull is how long a pull waits for news.
@@ -168,9 +168,9 @@ func (src *source) run(stale <-chan struct{}) {
 		src.round(env)
 		took := time.Since(start)
 		src.working.Unlock()
-		rest := max(sourceInterval-took, took/2)
+		rest := max(cadence.Rest(start, push.RoundInterval, 0), took/2)
 		for pause(src.ctx, rest) && time.Since(start) < behindInterval && src.engine.Behind() {
-			rest = sourceInterval
+			rest = push.RoundInterval
 		}
 		src.working.Lock()
 	}
@@ -326,7 +326,7 @@ func (s *slice) pull(ctx context.Context, l line) (reply pulled, err error) {
 	}
 	err = src.withOutbox(l, func(box *outbox) {
 		reply = pulled{box.updates, src.position, src.failure, box.regrouped}
-		box.updates, box.regrouped = make([]byte, 0, len(box.updates)), false
+		box.updates, box.regrouped = make([]byte, 0, len(box.updates)*5/4), false
 	})
 	return reply, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"livecube/internal/cadence"
 	"livecube/rollup"
 	"livecube/schemas"
 	"livecube/schemas/api"
@@ -18,7 +19,10 @@ import (
 )
 
 const (
-	roundInterval     = 75 * time.Millisecond
+	// RoundInterval is between rounds of changes.
+	RoundInterval = 75 * time.Millisecond
+	// roundOffset leaves a cluster's slices, whose rounds are on the beat, time to send their updates.
+	roundOffset       = RoundInterval / 3
 	heartbeatInterval = time.Second
 	// Rounds may take workShare of the time. Up to workCredit of that can be saved,
 	// so that one long round, as at midnight, is not followed by a long rest.
@@ -64,7 +68,7 @@ type loopState struct {
 
 func (p *Publisher) run(ctx context.Context) {
 	defer close(p.stopped)
-	round, heartbeat := time.NewTimer(roundInterval), time.NewTicker(heartbeatInterval)
+	round, heartbeat := time.NewTimer(RoundInterval), time.NewTicker(heartbeatInterval)
 	defer round.Stop()
 	defer heartbeat.Stop()
 	idleUntil := time.Now().Add(idleInterval)
@@ -76,7 +80,7 @@ func (p *Publisher) run(ctx context.Context) {
 		case <-round.C:
 			start := time.Now()
 			if p.restIfForsaken() || len(p.deferred) == 0 && start.Before(idleUntil) && p.canIdle() {
-				round.Reset(roundInterval)
+				round.Reset(RoundInterval)
 				continue
 			}
 			p.publishRound(ctx)
@@ -86,7 +90,7 @@ func (p *Publisher) run(ctx context.Context) {
 			if p.retrySnapshots(ctx); len(p.deferred) > 0 {
 				round.Reset(max(fetchInterval, rest))
 			} else {
-				round.Reset(max(roundInterval-took, rest))
+				round.Reset(max(cadence.Rest(start, RoundInterval, roundOffset), rest))
 			}
 		case <-heartbeat.C:
 			p.publishHeartbeat()
