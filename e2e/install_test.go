@@ -55,6 +55,9 @@ func TestReleaseArchiveRunsTheDemoElsewhere(t *testing.T) {
 	unpacked := t.TempDir()
 	sh.running("tar").ok("-xzf", archives[0], "-C", unpacked, "--strip-components=1")
 	contains(t, string(must(os.ReadFile(filepath.Join(unpacked, "THIRD-PARTY-LICENSES.txt")))(t)), "==== Go:", "cockroachdb/pebble", "preact")
+	for _, file := range []string{"docs/deploy.md", "deploy/livecube.service", "examples/python/follow.py"} {
+		must(os.Stat(filepath.Join(unpacked, file)))(t)
+	}
 	binary := filepath.Join(unpacked, "livecube")
 	printed := strings.NewReplacer("(", "", ")", "").Replace(sh.running(binary).ok("version"))
 	contains(t, printed, "livecube "+strings.Split(filepath.Base(archives[0]), "_")[1]+" ")

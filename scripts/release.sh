@@ -38,7 +38,7 @@ for target; do
 	go build -buildvcs=true -trimpath -ldflags=-s -o "$work/new/" ./cmd/livecube
 	version=$(go version -m "$work"/new/livecube* | awk '$1 == "mod" { gsub(/[()]/, "", $3); print $3 }')
 	licences >"$work/new/THIRD-PARTY-LICENSES.txt"
-	cp -R README.md docs "$work/new"
+	git archive HEAD README.md docs deploy examples | tar -x -C "$work/new"
 
 	name=livecube_${version}_${GOOS}_$GOARCH
 	mv "$work/new" "$work/$name"
