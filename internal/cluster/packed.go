@@ -9,7 +9,7 @@ import (
 
 // packed is a message with a form of its own. Every publisher pulls from every slice
 // in each round, and gob would spend more on a pull's types than on all that it brings.
-// A change to the form needs a new name for the method.
+// Nodes of two releases may meet, so a change to a form needs new names for the methods that carry it.
 type packed interface {
 	pack() []byte
 	unpack(*reader)
