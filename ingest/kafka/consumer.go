@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"livecube/ingest/format"
+	"livecube/internal/cadence"
 	"livecube/schemas/api"
 )
 
@@ -143,7 +144,7 @@ func (c *Consumer) run(ctx context.Context) error {
 			c.status.Missing, c.status.Problem = false, err
 		}
 		c.mu.Unlock()
-		if !sleep(ctx, c.interval/5) {
+		if !cadence.Pause(ctx, c.interval/5) {
 			return ErrClosed
 		}
 	}
@@ -175,7 +176,7 @@ func (c *Consumer) session(ctx context.Context, refused api.Position) error {
 		group.Go(func() error { return newFetcher(c, l, broker, partitions, start).run(ctx) })
 	}
 	group.Go(func() error {
-		for sleep(ctx, c.interval) {
+		for cadence.Pause(ctx, c.interval) {
 			now, err := c.look(ctx)
 			if err != nil {
 				return err
@@ -226,15 +227,5 @@ func (c *Consumer) deliver(ctx context.Context, fetch Fetch, advance func(*Curso
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-// sleep reports whether ctx is still alive after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -95,7 +95,7 @@ func (f *fetcher) run(ctx context.Context) error {
 		}
 		// Once caught up, a short rest makes a busy topic arrive in batches rather than record by record.
 		// Each fetch costs the broker about as much as a few hundred records.
-		if !sleep(ctx, cadence.Rest(began, f.consumer.interval/30, 0)) {
+		if !cadence.Pause(ctx, cadence.Rest(began, f.consumer.interval/30, 0)) {
 			return ctx.Err()
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"livecube/internal/cadence"
 	"livecube/internal/engine"
 	"livecube/schemas/api"
 )
@@ -142,7 +143,7 @@ func (b *orderBook) read(ctx context.Context) (*docket, error) {
 
 // watch keeps the known docket fresh. Asking again and again needs no recovery when NATS has been away.
 func (b *orderBook) watch(ctx context.Context) {
-	for interval := orderInterval; pause(ctx, interval); {
+	for interval := orderInterval; cadence.Pause(ctx, interval); {
 		interval = retryInterval
 		if d, err := b.read(ctx); err == nil && d.underWay() { // the status reports a failure
 			interval = orderInterval

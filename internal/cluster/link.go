@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"livecube/internal/cadence"
 	"livecube/rollup"
 )
 
@@ -25,7 +26,7 @@ type link struct {
 }
 
 func (l *link) run(ctx context.Context) {
-	for ok := true; ok; ok = pause(ctx, retryInterval) {
+	for ok := true; ok; ok = cadence.Pause(ctx, retryInterval) {
 		if l.slice.lease.Valid() { // or it could displace the rightful publisher
 			err := l.session(ctx)
 			l.deliver(func() { l.lose(l.index, err) })

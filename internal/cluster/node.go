@@ -27,6 +27,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"livecube/ingest/kafka"
+	"livecube/internal/cadence"
 	"livecube/internal/cluster/rpc"
 	"livecube/internal/cluster/vault"
 	"livecube/internal/engine"
@@ -132,7 +133,7 @@ func (n *Node) open(ctx context.Context) (err error) {
 		return err
 	}
 	for !n.conn.IsConnected() { // the connection logs why
-		if !pause(ctx, retryInterval) {
+		if !cadence.Pause(ctx, retryInterval) {
 			return ctx.Err()
 		}
 	}
@@ -156,7 +157,7 @@ func (n *Node) open(ctx context.Context) (err error) {
 // does on some protocol errors. The node can then do nothing more, and should be started again.
 func (n *Node) Watch(ctx context.Context) error {
 	for !n.conn.IsClosed() {
-		if !pause(ctx, retryInterval) {
+		if !cadence.Pause(ctx, retryInterval) {
 			return nil
 		}
 	}
@@ -172,7 +173,7 @@ func (n *Node) Close() error {
 	ctx, cancel := context.WithTimeout(n.ctx, handOverTime)
 	defer cancel()
 	for len(n.slices()) > 0 && n.conn.IsConnected() && n.group.HasMembers(ctx) {
-		pause(ctx, retryInterval) // once ctx has ended, HasMembers is false
+		cadence.Pause(ctx, retryInterval) // once ctx has ended, HasMembers is false
 	}
 	return n.release()
 }
@@ -203,14 +204,4 @@ func (n *Node) slices() (held []*slice) {
 		}
 	}
 	return held
-}
-
-// pause reports whether ctx is still alive after a while.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

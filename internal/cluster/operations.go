@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"livecube/internal/cadence"
 	"livecube/internal/engine"
 	"livecube/schemas"
 	"livecube/schemas/api"
@@ -182,7 +183,7 @@ func (n *Node) Send(ctx context.Context, name string, body io.Reader, o api.Send
 		all.Go(func() error {
 			for start := time.Now(); ; {
 				_, err := awaitMethod.ask(ctx, n, index, written{topic, sent.Position})
-				if !isUnavailable(err) || time.Since(start) > moveTime || !pause(ctx, retryInterval) {
+				if !isUnavailable(err) || time.Since(start) > moveTime || !cadence.Pause(ctx, retryInterval) {
 					return err
 				}
 			}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"livecube/internal/cadence"
 	"livecube/internal/engine"
 	"livecube/schemas"
 	"livecube/schemas/api"
@@ -192,7 +193,7 @@ var progressMethod = newMethod("progress", func(s *slice, _ context.Context, _ n
 
 // preside commits an order once every slice has built it, and settles it once every slice runs it.
 func (s *slice) preside() {
-	for book := &s.node.book; pause(s.ctx, orderInterval); {
+	for book := &s.node.book; cadence.Pause(s.ctx, orderInterval); {
 		switch d := book.known(); {
 		case !d.underWay():
 			select {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"livecube/internal/cadence"
 	"livecube/internal/engine"
 	"livecube/schemas/api"
 )
@@ -221,7 +222,7 @@ func (n *Node) Import(ctx context.Context, request api.ImportRequest) (api.Impor
 
 // awaitLive returns once every slice and this node's front run an order.
 func (n *Node) awaitLive(ctx context.Context, id int64) error {
-	for pause(ctx, orderInterval) {
+	for cadence.Pause(ctx, orderInterval) {
 		switch d := n.book.known(); {
 		case d.Committed.ID < id && !d.isPending(id):
 			return api.Errorf(api.Conflict, "applying the changed cube file: %s", cmp.Or(d.Latest.Error, "it was given up"))

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"livecube/internal/cadence"
 	"livecube/internal/cluster/rpc"
 	"livecube/internal/cluster/vault"
 	"livecube/internal/engine"
@@ -55,7 +56,7 @@ func (n *Node) isAssigned(index int) bool { return slices.Contains(n.group.Place
 func (n *Node) tend(index int) {
 	dir, log := filepath.Join(n.config.Dir, strconv.Itoa(index)), n.log.With("slice", index)
 	watch := vigil{node: n, index: index}
-	for idleSince := time.Now(); pause(n.ctx, retryInterval); {
+	for idleSince := time.Now(); cadence.Pause(n.ctx, retryInterval); {
 		if assigned := n.isAssigned(index); assigned || watch.isForsaken() {
 			take := n.takeOver
 			if !assigned {
@@ -66,7 +67,7 @@ func (n *Node) tend(index int) {
 				log.Error("cannot hold the slice; will try again", "cause", err)
 				n.failures.Store(index, err)
 			}
-			pause(n.ctx, settleTime)
+			cadence.Pause(n.ctx, settleTime)
 			idleSince = time.Now()
 		} else if time.Since(idleSince) > keepFilesTime {
 			if err := os.RemoveAll(dir); err != nil {
@@ -83,7 +84,7 @@ func (n *Node) takeOver(index int, dir string, log *slog.Logger) error {
 		return fmt.Errorf("downloading its checkpoint: %w", err)
 	}
 	for n.isAssigned(index) && !n.askToYield(index) {
-		if !pause(n.ctx, retryInterval) {
+		if !cadence.Pause(n.ctx, retryInterval) {
 			return nil
 		}
 	}
@@ -159,7 +160,7 @@ func (s *slice) hold(dir string) (err error) {
 	n.held[s.index].Store(s)
 	defer n.held[s.index].Store(nil)
 	for !s.lease.Valid() { // a former owner may still be answering
-		if !pause(s.ctx, retryInterval/10) {
+		if !cadence.Pause(s.ctx, retryInterval/10) {
 			return nil
 		}
 	}

@@ -169,7 +169,7 @@ func (src *source) run(stale <-chan struct{}) {
 		took := time.Since(start)
 		src.working.Unlock()
 		rest := max(cadence.Rest(start, push.RoundInterval, 0), took/2)
-		for pause(src.ctx, rest) && time.Since(start) < behindInterval && src.engine.Behind() {
+		for cadence.Pause(src.ctx, rest) && time.Since(start) < behindInterval && src.engine.Behind() {
 			rest = push.RoundInterval
 		}
 		src.working.Lock()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"livecube/internal/cadence"
 	"livecube/rollup"
 	"livecube/schemas/api"
 	"livecube/schemas/calendar"
@@ -112,12 +113,12 @@ func (g *gathered) askBatch(s *series, b *batch) {
 	answer, err := g.ask(b.query)
 	took := time.Since(start)
 	g.deliver(func() { g.takeBatch(s, b, answer, err, took) })
-	pause(g.ctx, min(took, batchTime))
+	cadence.Pause(g.ctx, min(took, batchTime))
 	<-node.spanningSlots
 	if err != nil && len(b.feeds) == 1 || isUnavailable(err) {
-		pause(g.ctx, failureRest)
+		cadence.Pause(g.ctx, failureRest)
 	} else {
-		pause(g.ctx, took)
+		cadence.Pause(g.ctx, took)
 	}
 	g.deliver(func() { s.busy = false })
 }

@@ -42,16 +42,6 @@ const (
 
 func restAfter(took time.Duration) time.Duration { return max(leastRest-took, restFactor*took) }
 
-// pause reports whether ctx is still alive after a while.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // ask is Backend.Query on a goroutine that net/http does not guard: one bad query must not stop the server.
 func ask(ctx context.Context, b Backend, q api.Query, grant api.Grant) (answer *rollup.Answer, err error) {
 	defer func() {

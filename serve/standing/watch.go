@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"livecube/internal/cadence"
 	"livecube/rollup"
 	"livecube/schemas/api"
 	"livecube/schemas/calendar"
@@ -188,7 +189,7 @@ func (w *watched) wakeWatchers() {
 // keep asks a query whenever it is due and has rested, until it fails or ctx ends.
 func (h *Watches) keep(ctx context.Context, w *watched) error {
 	took, err := h.refresh(ctx, w)
-	for err == nil && pause(ctx, restAfter(took)) {
+	for err == nil && cadence.Pause(ctx, restAfter(took)) {
 		select {
 		case <-w.due:
 		case <-ctx.Done():
@@ -262,7 +263,7 @@ func (w *watched) publish(basis rollup.Basis, answer *rollup.Answer) {
 // track wakes the queries that changes concern, for as long as there are any.
 func (h *Watches) track(t *tracker) {
 	defer func() { t.close() }()
-	for pause(h.ctx, lookInterval) {
+	for cadence.Pause(h.ctx, lookInterval) {
 		rebuilt := false
 		for ; !t.look(); rebuilt = true {
 			t.close()
