@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -36,12 +35,6 @@ type fleet struct {
 type node struct {
 	*server
 	data string
-}
-
-// query asks again while the cluster is unavailable.
-func (n *node) query(q api.Query) reply {
-	n.t.Helper()
-	return decode[reply](n.t, string(must(onceAvailable(n.t, func() (json.RawMessage, error) { return n.client.Query(n.t.Context(), q) }))(n.t)))
 }
 
 // onceAvailable repeats a call that gets a 503, as any may when a busy machine holds a node up for seconds.
@@ -89,6 +82,7 @@ func (f *fleet) join() *node {
 	f.joined++
 	n := &node{data: filepath.Join(f.dir, fmt.Sprint("node", f.joined))}
 	n.server = f.launch(f.serveArgs("--data", n.data)...)
+	n.clustered = true
 	f.nodes = append(f.nodes, n)
 	return n
 }

@@ -26,10 +26,11 @@ import (
 // The README in this folder explains its files.
 const fixtures = "testdata/formats"
 
-var makeFixture = flag.String("make-fixture", "", "the stored format whose data directory TestMakeFixture writes")
+var makeFixture = flag.String("make-fixture", "", "the stored format whose data the TestMakeFixture tests write")
 
 type fixture struct {
-	dir     string
+	dir, cubeFile string
+
 	Counts  map[string]streamCounts
 	Rejects []rejectPlace
 	View    api.View
@@ -50,8 +51,8 @@ type rejectPlace struct {
 func readFixture(sh *shell, format string) fixture {
 	dir := filepath.Join(fixtures, format)
 	f := decode[fixture](sh.t, string(must(os.ReadFile(filepath.Join(dir, "expected.json")))(sh.t)))
-	f.dir = dir
-	sh.write("livecube.yaml", string(must(os.ReadFile(filepath.Join(dir, "livecube.yaml")))(sh.t)))
+	f.dir, f.cubeFile = dir, string(must(os.ReadFile(filepath.Join(dir, "livecube.yaml")))(sh.t))
+	sh.write("livecube.yaml", f.cubeFile)
 	sh.setenv("LIVECUBE_CONFIG=livecube.yaml", "LIVECUBE_DATA=data")
 	return f
 }
@@ -106,13 +107,10 @@ func (f fixture) checkAnswers(s *server, when string, lastStep bool) {
 	}
 }
 
-// checkStored checks all that the data directory was left with.
+// checkStored checks what a lone server and a cluster both keep.
 func (f fixture) checkStored(s *server) {
 	t := s.t
 	f.checkAnswers(s, "as stored", false)
-	if err := summarised(must(s.client.Catalogue(t.Context()))(t)); err != nil {
-		t.Error(err)
-	}
 	counts := map[string]streamCounts{}
 	for name, stream := range s.statusNow().Streams {
 		counts[name] = streamCounts{stream.Read, stream.Rejected, stream.Rounded}
@@ -130,8 +128,16 @@ func (f fixture) checkStored(s *server) {
 	if views := decode[struct{ Views []api.View }](t, body).Views; !slices.Equal(views, []api.View{f.View}) {
 		t.Errorf("the saved views are %v, want %v", views, f.View)
 	}
-	_, body = s.request("GET", "/v1/audit?deed=changed", "")
-	contains(t, body, "PUT /v1/views")
+}
+
+// checkDirectory checks all that the data directory was left with.
+func (f fixture) checkDirectory(s *server) {
+	f.checkStored(s)
+	if err := summarised(must(s.client.Catalogue(s.t.Context()))(s.t)); err != nil {
+		s.t.Error(err)
+	}
+	_, body := s.request("GET", "/v1/audit?deed=changed", "")
+	contains(s.t, body, "PUT /v1/views")
 }
 
 func summarised(catalogue api.Catalogue) error {
@@ -147,10 +153,16 @@ func currentFormat(t *testing.T) string {
 	return matches(t, `const formatVersion = (\d+)`, string(must(os.ReadFile("../state/format.go"))(t)))[0]
 }
 
+func storedFormats(t *testing.T) (formats []string) {
+	for version := range must(strconv.Atoi(currentFormat(t)))(t) {
+		formats = append(formats, strconv.Itoa(version+1))
+	}
+	return formats
+}
+
 func TestEarlierDataOpens(t *testing.T) {
 	t.Parallel()
-	for version := range must(strconv.Atoi(currentFormat(t)))(t) {
-		format := strconv.Itoa(version + 1)
+	for _, format := range storedFormats(t) {
 		unpack := func(t *testing.T) (*shell, fixture) {
 			sh := newShell(t)
 			f := readFixture(sh, format)
@@ -163,7 +175,7 @@ func TestEarlierDataOpens(t *testing.T) {
 		t.Run(format+" goes on", func(t *testing.T) {
 			sh, f := unpack(t)
 			s := sh.serve()
-			f.checkStored(s)
+			f.checkDirectory(s)
 			f.produce(t, s.kafka, 3, s.statusNow)
 			f.checkAnswers(s, "with more events", true)
 			s.stop()
@@ -181,12 +193,12 @@ func TestEarlierDataOpens(t *testing.T) {
 				t.Fatal(err)
 			}
 			s := sh.launch("serve")
-			cube := string(must(os.ReadFile(filepath.Join(sh.dir, "livecube.yaml")))(t))
+			cube := f.cubeFile
 			for stream := range f.Counts {
 				s.awaitStatus("stopped by the loss", func(status api.Status) bool { return status.Streams[stream].Gap })
 				cube += fmt.Sprintf("  more_%s: {stream: %[1]s, measures: {n: count(*)}}\n", stream)
 			}
-			f.checkStored(s)
+			f.checkDirectory(s)
 			for stream := range f.Counts {
 				sh.ok("resume", stream)
 			}
@@ -205,21 +217,33 @@ func TestMakeFixture(t *testing.T) {
 	s := sh.serve()
 	f.produce(t, s.kafka, 2, s.statusNow)
 	s.request("PUT", "/v1/views", string(must(json.Marshal(f.View))(t)))
-	f.checkStored(s)
+	f.checkDirectory(s)
 	s.stop()
-	if t.Failed() || *makeFixture == "" {
-		return
+	f.keep(t, filepath.Join(sh.dir, "data"), "data")
+}
+
+// keep copies a directory into the fixture, and refuses to replace a file.
+func (f fixture) keep(t *testing.T, dir, as string) {
+	if !t.Failed() && *makeFixture != "" {
+		succeed(t, os.CopyFS(filepath.Join(f.dir, as), os.DirFS(dir)))
 	}
-	// This refuses to replace a file.
-	if err := os.CopyFS(filepath.Join(f.dir, "data"), os.DirFS(filepath.Join(sh.dir, "data"))); err != nil {
-		t.Fatal(err)
+}
+
+// createTopics returns the cube file that names them.
+func (f fixture) createTopics(t *testing.T, admin *kadm.Client) *schemas.File {
+	file := must(schemas.Load(filepath.Join(f.dir, "livecube.yaml"), schemas.DefaultLimits()))(t)
+	for _, stream := range file.Streams {
+		must(admin.CreateTopic(t.Context(), 2, 1, nil, stream.Topic))(t)
 	}
+	for _, lookup := range file.Lookups {
+		must(admin.CreateTopic(t.Context(), 1, 1, nil, lookup.Topic))(t)
+	}
+	return file
 }
 
 // ingestWithSmallIndexes counts step 1 in this process, since no flag makes so few values fill a dictionary's segment.
 func (f fixture) ingestWithSmallIndexes(t *testing.T, data string) {
 	config := engine.Config{Dir: filepath.Join(data, "state"), Limits: schemas.DefaultLimits()}
-	config.File = must(schemas.Load(filepath.Join(f.dir, "livecube.yaml"), config.Limits))(t)
 	config.Tuning.Rollup.HotEntries = 1000
 
 	builtIn := must(broker.Start(filepath.Join(data, "kafka"), "127.0.0.1:0"))(t)
@@ -227,12 +251,7 @@ func (f fixture) ingestWithSmallIndexes(t *testing.T, data string) {
 	config.Kafka.Brokers = []string{builtIn.Addr()}
 	admin := must(kadm.NewOptClient(kgo.SeedBrokers(builtIn.Addr())))(t)
 	defer admin.Close()
-	for _, stream := range config.File.Streams {
-		must(admin.CreateTopic(t.Context(), 2, 1, nil, stream.Topic))(t)
-	}
-	for _, lookup := range config.File.Lookups {
-		must(admin.CreateTopic(t.Context(), 1, 1, nil, lookup.Topic))(t)
-	}
+	config.File = f.createTopics(t, admin)
 
 	cubes := must(engine.Open(context.WithoutCancel(t.Context()), config))(t)
 	f.produce(t, builtIn.Addr(), 1, cubes.Status)

@@ -249,6 +249,7 @@ type server struct {
 	*process
 	client           *client.Client
 	url, kafka, nats string
+	clustered        bool // so that a query is asked again after a 503
 }
 
 // launch starts a server, and points the shell's later commands at it.
@@ -292,7 +293,11 @@ func (s *server) stop() {
 
 func (s *server) query(q api.Query) reply {
 	s.t.Helper()
-	return decode[reply](s.t, string(must(s.client.Query(s.t.Context(), q))(s.t)))
+	ask := func() (json.RawMessage, error) { return s.client.Query(s.t.Context(), q) }
+	if s.clustered {
+		return decode[reply](s.t, string(must(onceAvailable(s.t, ask))(s.t)))
+	}
+	return decode[reply](s.t, string(must(ask())(s.t)))
 }
 
 func (s *server) request(method, path, body string) (status int, reply string) {
