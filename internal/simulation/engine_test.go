@@ -190,7 +190,8 @@ func distance(from, to api.Position) (records int64) {
 // query asks wherever the engine has got to. During a change, an answer must be
 // wholly the old state's or wholly the new one's.
 func (s *engineRun) query() {
-	s.await("the lookups", s.hasLookups)
+	reached := s.await("the lookups", s.hasLookups).Streams[oracle.Stream].Position
+	settled := s.pending == nil && distance(reached, s.world.End()) == 0
 	defer s.current().becomeLive(s.world)
 	candidates, file := []*change{s.current()}, s.engine.File()
 	if s.pending != nil {
@@ -201,6 +202,9 @@ func (s *engineRun) query() {
 	}
 	state := s.world.At(s.world.End())
 	for _, q := range []*oracle.Query{state.Query(), state.Query()} {
+		if openEnded := q.Window == "" && (q.From == "" || q.To == ""); openEnded && !settled {
+			q.Fill = false // it was drawn for another state, and this one's events may be too far apart to fill
+		}
 		got, err := s.engine.Query(s.t.Context(), q.Query, api.Everything())
 		if s.engine.File() != file || err != nil && s.disk.failed() {
 			return
